@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"gotrace/internal/layout"
 	pb "gotrace/internal/perfettopb"
 	"gotrace/record"
 )
@@ -116,8 +117,6 @@ func appendFlows(b []byte, e *record.Event) (_ []byte, exact bool) {
 	return b, false
 }
 
-var flagNames = [...]string{"unfinished", "failed", "repaired", "suspect", "clipped"}
-
 // appendFlags shows e's flags and raw times among its arguments. Their names
 // are not interned, which tells the reader that they are not the event's own.
 func appendFlags(b []byte, e *record.Event) []byte {
@@ -125,7 +124,7 @@ func appendFlags(b []byte, e *record.Event) []byte {
 		b = appendLength(b, pb.EventAnnotation, 2+len(name)+1+protowire.SizeVarint(v))
 		b = appendUint(append(appendLength(b, pb.AnnotationName, len(name)), name...), field, v)
 	}
-	for i, name := range flagNames {
+	for i, name := range layout.FlagNames {
 		if e.Flags&(1<<i) != 0 {
 			show(name, pb.AnnotationBool, 1)
 		}

@@ -105,3 +105,6 @@ func canonical[K comparable, V any](m *map[K]*V, key K, value V) *V {
 	}
 	return p
 }
+
+// FlagNames has the name of each bit of record.Flags, lowest first.
+var FlagNames = [...]string{"unfinished", "failed", "repaired", "suspect", "clipped"}
