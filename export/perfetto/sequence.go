@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"gotrace/internal/argbits"
 	"gotrace/internal/layout"
 	pb "gotrace/internal/perfettopb"
 	"gotrace/record"
@@ -139,7 +140,7 @@ func (w *Writer) shape(s *sequence, e *record.Event) []byte {
 	}
 	for i := range e.Args {
 		arg, old := &e.Args[i], &h.args[i]
-		if identical(arg, old) || *arg == *old {
+		if argbits.Identical(arg, old) {
 			continue
 		}
 		slot := &h.slots[i]
@@ -160,17 +161,6 @@ func (w *Writer) shape(s *sequence, e *record.Event) []byte {
 		}
 	}
 	return h.encoded
-}
-
-// identical reports whether two arguments are the same bit for bit, down to
-// the addresses of their strings. It is == without the calls, and may miss.
-func identical(a, b *record.Arg) bool {
-	type words = [unsafe.Sizeof(record.Arg{}) / 8]uint64
-	x, y := (*words)(unsafe.Pointer(a)), (*words)(unsafe.Pointer(b))
-	if unsafe.Sizeof(*a) != 48 {
-		return false
-	}
-	return (x[0]^y[0])|(x[1]^y[1])|(x[2]^y[2])|(x[3]^y[3])|(x[len(x)-2]^y[len(x)-2])|(x[len(x)-1]^y[len(x)-1]) == 0
 }
 
 // reshape encodes h anew from e.
