@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"gotrace/importer/internal/csvtable"
 )
 
 // A format is a kind of file. Of several files from one rocprofv3 or rocprof
@@ -28,7 +30,6 @@ const (
 var (
 	looksLikeJSON   = regexp.MustCompile(`^\s*(\{\s*("|\}|$)|\[\s*([\[{\]]|$))`)
 	looksLikeChrome = regexp.MustCompile(`"(traceEvents|ph|schemaVersion|deviceProperties|distributedInfo)"\s*:`)
-	looksLikeTable  = regexp.MustCompile(`(?i)start.timestamp|beginns|logical.node.id`)
 )
 
 // detect tells a file's format from its first bytes.
@@ -39,7 +40,7 @@ func detect(head []byte) format {
 	case isPerfetto(head):
 		return perfetto
 	case !looksLikeJSON.Match(head):
-		if looksLikeTable.Match(head[:min(len(head), 8<<10)]) {
+		if csvtable.Header.Match(head[:min(len(head), 8<<10)]) {
 			return csvTable
 		}
 		return unknown

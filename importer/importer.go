@@ -12,14 +12,21 @@
 package importer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"gotrace/importer/chrome"
+	"gotrace/importer/internal/csvtable"
+	"gotrace/importer/internal/sqlitedb"
 	"gotrace/importer/pftrace"
+	"gotrace/importer/rocprof"
+	"gotrace/importer/rocprofv3"
+	"gotrace/importer/rpd"
 	"gotrace/record"
 )
 
@@ -101,10 +108,78 @@ func read(in *input, path string, sink record.Sink) (*record.Run, error) {
 		return chrome.Read(in, sink)
 	case perfetto:
 		return pftrace.Read(in, sink)
+	case rocprofv3JSON:
+		return rocprofv3.ReadJSON(in, sink)
+	case sqlite:
+		return readDatabase(in, path, sink)
+	case csvTable:
+		t, err := csvtable.Open(in)
+		if err != nil {
+			return nil, err
+		}
+		if rocprof.IsTable(t) {
+			return rocprof.ReadTable(t, sink)
+		}
+		tables := rocprofv3.NewTables(sink)
+		return tables.Finish(tables.Read(t))
+	}
+	if bytes.Contains(in.head, []byte("TotalDurationNs")) {
+		return nil, errors.New("this table has totals, not events; give the profiler's kernel_trace.csv or results file")
 	}
 	return nil, errors.New("not a trace that gotrace knows; it reads Perfetto and Chrome traces and the files of Kineto, rocprofv3, rocprof and rpd")
 }
 
-func readTables(t Trace, sink record.Sink) (*record.Run, error) {
-	return nil, fmt.Errorf("%v: no reader for CSV", t)
+// readDatabase reads SQLite, which needs a plain file.
+func readDatabase(in *input, path string, sink record.Sink) (*record.Run, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !in.plain {
+		temp, err := os.CreateTemp("", "gotrace-*.db")
+		if err != nil {
+			return nil, fmt.Errorf("cannot unpack the database: %w; set TMPDIR to a folder with room", err)
+		}
+		path = temp.Name()
+		defer os.Remove(path)
+		if _, err = io.Copy(temp, in); errors.Is(err, io.ErrUnexpectedEOF) {
+			err = nil // the database's own header will tell
+		}
+		if err := errors.Join(err, temp.Close()); err != nil {
+			return nil, fmt.Errorf("cannot unpack the database: %w", err)
+		}
+	}
+	db, err := sqlitedb.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	switch {
+	case rpd.IsDatabase(db):
+		return rpd.ReadDatabase(db, sink)
+	case rocprofv3.IsDatabase(db):
+		return rocprofv3.ReadDatabase(db, sink)
+	case rocprof.IsDatabase(db):
+		return rocprof.ReadDatabase(db, sink)
+	}
+	return nil, errors.New("the database has none of the tables of rocpd, rpd or rocprof, so it is not a trace that gotrace knows")
+}
+
+// readTables reads the CSV files of one rocprofv3 run.
+func readTables(paths Trace, sink record.Sink) (*record.Run, error) {
+	paths = slices.Clone(paths)
+	slices.SortStableFunc(paths, func(a, b string) int { return rocprofv3.Order(a) - rocprofv3.Order(b) })
+	tables := rocprofv3.NewTables(sink)
+	var cut error
+	for _, path := range paths {
+		err := withFile(path, func(in *input) error {
+			t, err := csvtable.Open(in)
+			if err != nil {
+				return err
+			}
+			return tables.Read(t)
+		})
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			cut = err
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return tables.Finish(cut)
 }

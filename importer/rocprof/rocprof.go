@@ -32,7 +32,7 @@ func Convert(b *build.Builder, table string, row build.Row) {
 	pid := int(row.Int("pid"))
 	p := b.Process(pid)
 	start, end := row.Int("beginns"), row.Int("endns")
-	name := row.Text("name")
+	name := b.Shared(row.Text("name"))
 	switch table {
 	case Kernels:
 		kernel(b, p, row, start, end)
@@ -80,7 +80,7 @@ func Convert(b *build.Builder, table string, row build.Row) {
 
 func kernel(b *build.Builder, p *record.Process, row build.Row, start, end int64) {
 	track := b.Stream(p, int(row.Int("gpu-id")), row.Int("queue-id"))
-	b.Span(record.Kernel, row.Text("kernelname"), track, start, end)
+	b.Span(record.Kernel, b.Shared(row.Text("kernelname")), track, start, end)
 	b.Launch([3]int64{row.Int("grd"), 1, 1}, [3]int64{row.Int("wgr"), 1, 1})
 	b.Ints(row, record.ArgQueue, "queue-id", record.ArgLDS, "lds", record.ArgScratch, "scr",
 		record.ArgVGPRs, "vgpr", record.ArgVGPRs, "arch_vgpr", record.ArgAGPRs, "accum_vgpr",

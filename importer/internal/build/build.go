@@ -242,3 +242,11 @@ func Correlation(pid int, id int64) record.CorrelationID {
 	}
 	return record.CorrelationID(uint64(pid)<<40 + uint64(id))
 }
+
+// Shared is Intern for a string, such as a piece of a longer one.
+func (b *Builder) Shared(text string) string {
+	if s, ok := b.strings[text]; ok {
+		return s
+	}
+	return b.Intern([]byte(text))
+}
