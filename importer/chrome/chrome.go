@@ -15,6 +15,7 @@ import (
 
 	"gotrace/importer/internal/build"
 	"gotrace/importer/internal/jsonstream"
+	"gotrace/internal/chromekeys"
 	"gotrace/record"
 )
 
@@ -25,6 +26,7 @@ type fields struct {
 	name          []byte
 	pid, tid      *fastjson.Value
 	ts, dur, args *fastjson.Value
+	extra         *fastjson.Value
 }
 
 type threadKey struct{ pid, tid int64 }
@@ -41,6 +43,7 @@ type reader struct {
 	open         map[*record.Track][]record.Event // "B" events that await their "E"
 	opened       int
 
+	own    *own
 	kineto kineto
 	// host owns GPU events that do not say which process they belong to.
 	host *record.Process
@@ -68,6 +71,9 @@ func Read(src io.Reader, sink record.Sink) (*record.Run, error) {
 	run, err := r.Finish(err)
 	if err != nil {
 		return nil, err
+	}
+	if r.own != nil {
+		return r.own.describe(run), nil
 	}
 	if run.Recorder == "" {
 		run.Recorder = "chrome"
@@ -140,10 +146,18 @@ func (r *reader) element(v *fastjson.Value) error {
 			f.dur = v
 		case "args":
 			f.args = v
+		case "gotrace":
+			f.extra = v
 		}
 	})
+	if f.extra != nil && r.own != nil {
+		return r.ownEvent()
+	}
 	switch f.phase {
 	case 'M':
+		if name := string(f.name); name == chromekeys.TrackEvent || name == chromekeys.RunEvent {
+			return r.ownMetadata()
+		}
 		r.metadata()
 		return nil
 	case 'X', 'B', 'E', 'i', 'I', 'C':

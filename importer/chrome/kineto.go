@@ -49,6 +49,8 @@ func (k *kineto) describe(index int) record.Device {
 // header reads a top-level member other than the events.
 func (r *reader) header(key string) error {
 	switch next, _ := r.json.Peek(); {
+	case key == "gotrace":
+		return r.ownHeader()
 	case key == "deviceProperties" && next == '[':
 		r.kineto.devices = map[int]record.Device{}
 		return r.json.Elements(func(v *fastjson.Value) error {
