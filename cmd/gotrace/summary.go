@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"gotrace/analysis/overrun"
 	"gotrace/analysis/summary"
 	"gotrace/internal/report"
 	"gotrace/internal/runs"
@@ -32,7 +33,7 @@ compressed, or a folder that holds the ranks of one run.`,
 				return err
 			}
 			s := summary.New()
-			info, err := run.Read(progress.Count(s))
+			info, err := overrun.Repair(run.Read)(progress.Count(s))
 			if err != nil {
 				return err
 			}

@@ -1,0 +1,324 @@
+package diff
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"gotrace/record"
+)
+
+// clearFall is a fall in GPU time that is believed without knowing the noise.
+const clearFall = 0.10
+
+type comparison struct {
+	Result
+	options Options
+	items   []*item
+	// unlike is set when the sides' times are of different things.
+	unlike bool
+	// failing holds the classes of work of which there is more.
+	failing map[class]Verdict
+}
+
+// Compare compares the head runs with the base runs. It refuses a run that
+// is incomplete.
+func Compare(base, head []Run, o Options) (*Result, error) {
+	if len(base) == 0 || len(head) == 0 {
+		return nil, errors.New("each side needs at least one run")
+	}
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	for _, run := range slices.Concat(base, head) {
+		if err := usable(run); err != nil {
+			return nil, err
+		}
+	}
+	c := &comparison{options: o, failing: map[class]Verdict{}, Result: Result{
+		Verdict: Pass, BaseRuns: len(base), HeadRuns: len(head), Range: o.Range,
+		Reasons: []string{}, Changes: []Change{}, Warnings: []string{}, Times: []Time{},
+	}}
+	ignored, _ := o.ignored() // checked above
+	c.items, c.Paired = pairTriton(gather(base, head, c.setting(base, head), ignored))
+
+	gpuBase, gpuHead := c.total(func(it *item) bool { return it.class == kernel })
+	excuse := Regression // the worst that a change of work can now call for
+	if !c.Simulated && !c.unlike && !gpuBase.absent() && !gpuHead.absent() && slices.ContainsFunc(c.items, workChanged) {
+		excuse = c.excuse(gpuBase.ns, gpuHead.ns)
+	}
+	c.work(excuse)
+	if !c.Simulated {
+		c.times(base, head)
+	}
+	c.changes(mean(gpuBase.ns), mean(gpuHead.ns), excuse)
+	if c.Verdict != Inconclusive {
+		c.RunsNeeded = 0
+	}
+	return &c.Result, nil
+}
+
+func (c *comparison) warn(format string, args ...any) {
+	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (c *comparison) decide(v Verdict, format string, args ...any) {
+	c.Verdict = worse(c.Verdict, v)
+	if reason := fmt.Sprintf(format, args...); !slices.Contains(c.Reasons, reason) {
+		c.Reasons = append(c.Reasons, reason)
+	}
+}
+
+func milder(a, b Verdict) Verdict {
+	if worse(a, b) == a {
+		return b
+	}
+	return a
+}
+
+func (c *comparison) total(include func(*item) bool) (base, head series) {
+	base, head = newSeries(c.BaseRuns), newSeries(c.HeadRuns)
+	for _, it := range c.items {
+		if include(it) {
+			base.add(&it.base)
+			head.add(&it.head)
+		}
+	}
+	return base, head
+}
+
+func differs(base, head []float64) bool {
+	return judgeWork(base, head) != Pass || judgeWork(head, base) != Pass
+}
+
+func workChanged(it *item) bool {
+	return differs(it.base.count, it.head.count) || differs(it.base.bytes, it.head.bytes)
+}
+
+// excuse decides whether a fall in GPU time pays for a change of work.
+func (c *comparison) excuse(base, head []float64) Verdict {
+	fall := compare(base, head).reversed()
+	verdict := fall.judge(min(c.options.FailOver, Defaults().FailOver), alarmRate)
+	switch {
+	case verdict == Regression, slices.Max(head) < slices.Min(base)*(1-clearFall):
+		c.decide(Pass, "the work changed while GPU time clearly fell")
+		return Pass
+	case verdict == Inconclusive:
+		c.RunsNeeded = fall.runsNeeded(alarmRate)
+		return Inconclusive
+	}
+	return Regression
+}
+
+// work compares the totals of each kind of work. One kernel in place of
+// another is not more work; its time decides.
+func (c *comparison) work(excuse Verdict) {
+	judge := func(name string, isBytes bool, b, h []float64) Verdict {
+		w := Work{name, mean(b), mean(h), isBytes, milder(judgeWork(b, h), excuse)}
+		if w.Base+w.Head > 0 {
+			c.Work = append(c.Work, w)
+		}
+		switch {
+		case w.Verdict == Regression:
+			c.decide(Regression, "more %s", name)
+		case w.Verdict == Inconclusive && excuse == Inconclusive:
+			c.decide(Inconclusive, "more %s, while GPU time fell by an amount that may be noise", name)
+		case w.Verdict == Inconclusive:
+			c.decide(Inconclusive, "more %s, but their number varies from run to run", name)
+			c.RunsNeeded = max(c.RunsNeeded, compare(b, h).runsNeeded(alarmRate/doubt))
+		}
+		return w.Verdict
+	}
+	c.Work = []Work{}
+	for _, kind := range []struct {
+		count, bytes string
+		classes      []class
+		only         []string
+	}{
+		{count: "launches", classes: []class{kernel, collective, launchCall}},
+		{count: "synchronisations", classes: []class{synchronisation, blockingCopy}},
+		{count: "copies", bytes: "bytes copied", classes: []class{copying}},
+		// Fewer copies within a GPU must not hide more of these far slower ones.
+		{"host copies", "bytes of host copies", []class{copying}, []string{record.CopyHtoD, record.CopyDtoH}},
+		{count: "fills", bytes: "bytes filled", classes: []class{filling}},
+		{count: "allocations", classes: []class{allocation}},
+	} {
+		if kind.only != nil && c.failing[copying] == Regression {
+			continue
+		}
+		b, h := c.total(func(it *item) bool {
+			return slices.Contains(kind.classes, it.class) && (kind.only == nil || slices.Contains(kind.only, it.name))
+		})
+		verdict := worse(judge(kind.count, false, b.count, h.count), judge(kind.bytes, true, b.bytes, h.bytes))
+		for _, class := range kind.classes {
+			c.failing[class] = worse(verdict, cmp.Or(c.failing[class], Pass))
+		}
+	}
+	b, h := c.total(func(it *item) bool { return it.class == memory })
+	c.failing[memory] = judge("bytes allocated", true, b.bytes, h.bytes)
+}
+
+func hostTime(runs []Run) series {
+	s := newSeries(len(runs))
+	for i, run := range runs {
+		s.count[i], s.ns[i] = 1, cmp.Or(run.StepNS, float64(run.Summary.WallNS))
+	}
+	return s
+}
+
+// times compares the totals of time.
+func (c *comparison) times(base, head []Run) {
+	chance := alarmRate / 2 / float64(1+len(c.options.Gate))
+	judge := func(name string, gated bool, b, h series) {
+		if mean(b.ns) == 0 || mean(h.ns) == 0 {
+			return
+		}
+		e := compare(b.ns, h.ns)
+		t := Time{Name: name, Base: b.side(), Head: h.side(), Change: fraction(e.change), Gated: gated, Verdict: Pass}
+		if e.known() {
+			const tail = 0.025
+			t.Interval = &[2]float64{fraction(e.change - e.margin(tail)), fraction(e.change + e.margin(tail))}
+			t.Detectable = new(fraction(e.margin(chance)))
+		}
+		if gated {
+			t.Verdict = c.judgeTime(name+" rose", e, c.options.FailOver, chance, Regression)
+		}
+		c.Times = append(c.Times, t)
+	}
+	asked := func(gate string) bool { return slices.Contains(c.options.Gate, gate) }
+	b, h := c.total(func(it *item) bool { return it.class == kernel })
+	judge("GPU time", true, b, h)
+	b, h = c.total(func(it *item) bool { return it.class == copying || it.class == filling })
+	judge("copy time", asked(GateCopies), b, h)
+	b, h = c.total(func(it *item) bool { return it.class == collective })
+	judge("collective time", asked(GateCollectives), b, h)
+	judge("host time", asked(GateHost), hostTime(base), hostTime(head))
+}
+
+// judgeTime judges a rise, no worse than limit, and records what follows.
+func (c *comparison) judgeTime(what string, e estimate, threshold Percent, chance float64, limit Verdict) Verdict {
+	verdict := milder(e.judge(threshold, chance), limit)
+	switch {
+	case verdict == Pass:
+	case c.unlike:
+		verdict = Inconclusive
+		c.decide(verdict, "%s, but the GPU or the recorder changed too", what)
+	case verdict == Regression:
+		c.decide(verdict, "%s by more than %v and the noise", what, threshold)
+	default:
+		if e.known() {
+			c.decide(verdict, "%s, but these runs are too few to tell that from noise", what)
+		} else {
+			c.decide(verdict, "%s, but with one run a side the noise is unknown", what)
+		}
+		// Settling the clearest rise settles the verdict.
+		if n := e.runsNeeded(chance); c.RunsNeeded == 0 || n < c.RunsNeeded {
+			c.RunsNeeded = n
+		}
+	}
+	return verdict
+}
+
+// changes finds the items that stand out, and judges the kernels that matter.
+func (c *comparison) changes(gpuBase, gpuHead float64, excuse Verdict) {
+	matters := func(it *item) bool {
+		share := float64(c.options.MinShare)
+		return it.class == kernel && !c.Simulated && slices.Min(it.base.ns) > 0 && slices.Min(it.head.ns) > 0 &&
+			(mean(it.base.ns) >= share*gpuBase || mean(it.head.ns) >= share*gpuHead)
+	}
+	judged := len(slices.DeleteFunc(slices.Clone(c.items), func(it *item) bool { return !matters(it) }))
+	chance := alarmRate / 2 / float64(max(judged, 1))
+	var detectable []float64
+	for _, it := range c.items {
+		change := Change{Name: it.name, BaseName: it.baseName, Category: it.class.category(), Base: it.base.side(), Head: it.head.side(), Verdict: Pass}
+		change.ImpactNS = change.Head.NS - change.Base.NS
+		c.changeOfWork(it, &change)
+		if matters(it) {
+			e := kernelEstimate(it)
+			c.changeOfTime(it, &change, e, chance, excuse)
+			if e.known() {
+				detectable = append(detectable, fraction(e.margin(chance)))
+			}
+			c.Largest = append(c.Largest, change)
+		}
+		if change.Kind != "" {
+			c.Changes = append(c.Changes, change)
+		} else if it.class == kernel {
+			c.Unchanged++
+		}
+	}
+	if slices.Sort(detectable); len(detectable) > 0 {
+		c.KernelDetectable = &detectable[len(detectable)/2]
+	}
+	slices.SortStableFunc(c.Largest, func(a, b Change) int { return cmp.Compare(b.Head.NS, a.Head.NS) })
+	slices.SortStableFunc(c.Changes, func(a, b Change) int {
+		return cmp.Or(cmp.Compare(math.Abs(b.ImpactNS), math.Abs(a.ImpactNS)),
+			cmp.Compare(math.Abs(b.Head.Count-b.Base.Count), math.Abs(a.Head.Count-a.Base.Count)))
+	})
+}
+
+func (c *comparison) changeOfWork(it *item, change *Change) {
+	more := change.Head.Count > change.Base.Count
+	switch {
+	case !workChanged(it):
+		return
+	case it.base.absent():
+		change.Kind = Added
+	case it.head.absent():
+		change.Kind = Removed
+	case differs(it.base.count, it.head.count):
+		change.Kind = Count
+	default:
+		change.Kind = Bytes
+	}
+	if more || change.Head.Bytes > change.Base.Bytes {
+		change.Verdict = c.failing[it.class]
+	}
+	// The time of these is mostly waiting, and varies. What counts is the extra
+	// ones at their average cost; a blocking copy's is in the copy itself.
+	if it.class == collective || it.class.category() == "call" {
+		each := (change.Base.NS + change.Head.NS) / (change.Base.Count + change.Head.Count)
+		change.ImpactNS = each * (change.Head.Count - change.Base.Count)
+	}
+	if it.class == blockingCopy || c.Simulated {
+		change.ImpactNS = 0
+	}
+}
+
+// kernelEstimate compares a kernel's total time. If its count changed, only a
+// rise or fall in both the total and the time of one launch is a change of speed.
+func kernelEstimate(it *item) estimate {
+	each := func(s *series) (ns []float64) {
+		for i := range s.ns {
+			ns = append(ns, s.ns[i]/s.count[i])
+		}
+		return ns
+	}
+	total, launch := compare(it.base.ns, it.head.ns), compare(each(&it.base), each(&it.head))
+	if total.change*launch.change <= 0 {
+		total.change = 0
+	}
+	if math.Abs(launch.change) < math.Abs(total.change) {
+		return launch
+	}
+	return total
+}
+
+func (c *comparison) changeOfTime(it *item, change *Change, e estimate, chance float64, excuse Verdict) {
+	threshold, kind := c.options.KernelFailOver, Slower
+	seen := e.judge(threshold, chance)
+	if seen == Pass {
+		kind, seen = Faster, e.reversed().judge(threshold, chance)
+		if seen == Pass || seen == Inconclusive && e.freedom() >= minFreedom {
+			return
+		}
+	} else {
+		change.Verdict = worse(change.Verdict, c.judgeTime("a kernel's time rose", e, threshold, chance, excuse))
+		change.Details = details(it.base.kernel, it.head.kernel)
+	}
+	if change.Kind == "" {
+		change.Kind, change.Indicative = kind, seen == Inconclusive
+	}
+}
