@@ -78,7 +78,7 @@ func Short(name string, width int) string {
 		return Clip(m[1]+"…"+m[2], width)
 	}
 	short = strings.ReplaceAll(strings.TrimPrefix(short, "void "), "(anonymous namespace)::", "")
-	short = withoutParameters(short)
+	short = function(short)
 	if utf8.RuneCountInString(short) > width {
 		short = namespace.ReplaceAllString(short, "")
 	}
@@ -97,17 +97,28 @@ func Short(name string, width int) string {
 	return Clip(short, width)
 }
 
-// withoutParameters cuts at the first parenthesis outside template arguments.
-func withoutParameters(name string) string {
-	depth := 0
+// function cuts the return type and the parameters off a C++ signature. Other
+// names stay as they are.
+func function(name string) string {
+	if !strings.HasSuffix(name, ")") {
+		return name
+	}
+	var start, angles, parentheses int
 	for i, c := range name {
 		switch {
+		case c == '(' && angles == 0 && i > 0 && name[i-1] != ' ':
+			return name[start:i]
+		case c == '(':
+			parentheses++
+		case c == ')':
+			parentheses--
+		case parentheses > 0: // in here, < and > may be operators
 		case c == '<':
-			depth++
+			angles++
 		case c == '>':
-			depth--
-		case c == '(' && depth == 0 && i > 0 && name[i-1] != ' ' && strings.HasSuffix(name, ")"):
-			return name[:i]
+			angles--
+		case c == ' ' && angles == 0:
+			start = i + 1
 		}
 	}
 	return name

@@ -36,21 +36,21 @@ func (p *Part) read(sink record.Sink, shift record.Time) (*record.Run, error) {
 // description of the whole. Parts on other clocks are put on the first part's
 // by their wall clocks, which is only as exact as those agree.
 func (r *Run) Read(sink record.Sink) (*record.Run, error) {
-	return r.ReadParts(sink, func() error { return nil })
+	return r.ReadEach(func(part Source) (*record.Run, error) { return part(sink) })
 }
 
-// ReadParts is Read, and calls done after each part.
-func (r *Run) ReadParts(sink record.Sink, done func() error) (*record.Run, error) {
+// A Source passes a trace's events to a sink.
+type Source = func(record.Sink) (*record.Run, error)
+
+// ReadEach is Read for a caller that reads each part itself.
+func (r *Run) ReadEach(read func(part Source) (*record.Run, error)) (*record.Run, error) {
 	var infos []*record.Run
 	for _, p := range r.Parts {
 		var shift record.Time
 		if len(infos) > 0 {
 			shift = clockShift(p.Info, infos[0])
 		}
-		info, err := p.read(sink, shift)
-		if err == nil {
-			err = done()
-		}
+		info, err := read(func(sink record.Sink) (*record.Run, error) { return p.read(sink, shift) })
 		if err != nil {
 			return nil, err
 		}
