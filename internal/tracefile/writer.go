@@ -11,6 +11,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"gotrace/export/chrome"
+	"gotrace/export/csv"
+	"gotrace/export/parquet"
 	"gotrace/export/perfetto"
 	"gotrace/record"
 )
@@ -23,9 +25,11 @@ const (
 	Perfetto Format = ".pftrace"
 	Chrome   Format = ".json"
 	ChromeGz Format = ".json.gz"
+	CSV      Format = ".csv"
+	Parquet  Format = ".parquet"
 )
 
-var formats = []Format{Perfetto, Chrome, ChromeGz}
+var formats = []Format{Perfetto, Chrome, ChromeGz, CSV, Parquet}
 
 // FormatOf returns the format that a file's name asks for.
 func FormatOf(name string) (Format, error) {
@@ -55,8 +59,26 @@ func NewWriter(w io.Writer, name string, c perfetto.Compression) (record.Writer,
 	case ChromeGz:
 		z, err := gzip.NewWriterLevel(w, 3)
 		return gzipped{chrome.NewWriter(z, chrome.Options{}), z}, err
+	case CSV:
+		return csv.NewWriter(w, csv.Options{Table: TableOf(name)}), nil
+	case Parquet:
+		return parquet.NewWriter(w, parquet.Options{}), nil
 	}
 	return nil, err
+}
+
+// TableOf returns the table that a CSV file's name asks for: the one that
+// rocprofv3 gives the same ending, and otherwise the kernels.
+func TableOf(name string) csv.Table {
+	for ending, table := range map[string]csv.Table{
+		"memory_copy_trace.csv": csv.Copies, "hip_api_trace.csv": csv.HIPCalls, "hsa_api_trace.csv": csv.HSACalls,
+		"rccl_api_trace.csv": csv.RCCLCalls, "marker_api_trace.csv": csv.MarkerCalls,
+	} {
+		if strings.HasSuffix(strings.ToLower(name), ending) {
+			return table
+		}
+	}
+	return csv.Kernels
 }
 
 type gzipped struct {
