@@ -3,6 +3,7 @@ package diff
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
@@ -59,13 +60,22 @@ func (e estimate) freedom() float64 { return float64(e.base + e.head - 2) }
 // known reports whether there are enough runs to see any noise.
 func (e estimate) known() bool { return e.freedom() > 0 }
 
+// quantiles remembers Student's t, which is slow to invert and the same for
+// every kernel.
+var quantiles sync.Map
+
 // margin returns the rise that noise alone exceeds with the given chance.
 func (e estimate) margin(chance float64) float64 {
 	if !e.known() {
 		return math.Inf(1)
 	}
-	t := distuv.StudentsT{Sigma: 1, Nu: e.freedom()}.Quantile(1 - chance)
-	return t * e.noise * math.Sqrt(1/float64(e.base)+1/float64(e.head))
+	key := [2]float64{e.freedom(), chance}
+	t, ok := quantiles.Load(key)
+	if !ok {
+		t = distuv.StudentsT{Sigma: 1, Nu: e.freedom()}.Quantile(1 - chance)
+		quantiles.Store(key, t)
+	}
+	return t.(float64) * e.noise * math.Sqrt(1/float64(e.base)+1/float64(e.head))
 }
 
 // fraction undoes the logarithm, within what JSON and a reader can take.

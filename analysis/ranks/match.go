@@ -37,34 +37,40 @@ func groups(members []*member) (list [][]*sequence) {
 // align finds how far a sequence is shifted, when its trace began earlier or
 // later. Rightly aligned, the ends differ by a constant: the clocks' offset.
 func align(reference, kernels []record.Window) int {
-	const reach, samples, least = 64, 256, 4
-	spread := func(shift int) float64 {
+	const (
+		reach, widest  = 64, 4096 // how far to look past either end, and in between
+		samples, least = 256, 4
+	)
+	type fit struct {
+		shift          int
+		offset, spread float64
+	}
+	var fits []fit
+	var offsets []int64
+	shortfall := len(kernels) - len(reference)
+	for shift := shortfall - reach; shift <= reach; shift++ {
 		from, to := max(0, -shift), min(len(reference), len(kernels)-shift)
-		if to-from < max(min(least, len(kernels)), len(kernels)/2) {
-			return math.Inf(1)
+		if to-from < max(min(least, len(kernels)), len(kernels)/2) || min(-shift, shift-shortfall) > widest {
+			continue
 		}
-		var offsets []int64
+		offsets = offsets[:0]
 		for i := from; i < to; i += (to - from + samples - 1) / samples {
 			offsets = append(offsets, int64(kernels[i+shift].End-reference[i].End))
 		}
-		centre, sum := float64(median(offsets)), 0.0
+		f := fit{shift: shift, offset: float64(median(offsets))}
 		for _, offset := range offsets {
-			sum += math.Abs(float64(offset) - centre)
+			f.spread += math.Abs(float64(offset)-f.offset) / float64(len(offsets))
 		}
-		// Where steps are so regular that any shift fits, the clocks decide.
-		const clockWeight = 1e-3
-		return sum/float64(len(offsets)) + clockWeight*math.Abs(centre)
+		fits = append(fits, f)
 	}
-	best, lowest := 0, spread(0)
-	if len(reference) == len(kernels) { // the traces most likely began together
-		lowest /= 10
+	// Steps may be so regular that several shifts fit. Traces of equal length
+	// then most likely began together; for the rest the clocks decide.
+	tolerated := 3*slices.MinFunc(fits, func(a, b fit) int { return cmp.Compare(a.spread, b.spread) }).spread + 1000
+	if shortfall == 0 && slices.ContainsFunc(fits, func(f fit) bool { return f.shift == 0 && f.spread <= 3*tolerated }) {
+		return 0
 	}
-	for shift := len(kernels) - len(reference) - reach; shift <= reach; shift++ {
-		if s := spread(shift); s < lowest {
-			best, lowest = shift, s
-		}
-	}
-	return best
+	fits = slices.DeleteFunc(fits, func(f fit) bool { return f.spread > tolerated })
+	return slices.MinFunc(fits, func(a, b fit) int { return cmp.Compare(math.Abs(a.offset), math.Abs(b.offset)) }).shift
 }
 
 // match splits each of a group's collectives into waiting and transfer.

@@ -81,7 +81,11 @@ func (r *Tables) each(t *csvtable.Table, f func() error) error {
 		if err := tooMany(len(r.pids), "processes"); err != nil {
 			return err
 		}
-		r.c.setProcess(pid)
+		rank := record.NoRank
+		if t.Has("rank") { // in gotrace's own tables
+			rank = int(t.Int("rank"))
+		}
+		r.c.setProcess(pid, rank)
 		return f()
 	})
 }

@@ -40,8 +40,10 @@ func newConverter(sink record.Sink) *converter {
 	return c
 }
 
-func (c *converter) setProcess(pid int64) {
-	if p := c.Process(int(pid)); p != c.process {
+func (c *converter) setProcess(pid int64, rank int) {
+	// Ranks on different hosts may have one pid.
+	if p := c.Process(int(pid + int64(rank+1)<<32)); p != c.process {
+		p.PID, p.Rank = int(pid), rank
 		c.process, c.live, c.counted = p, map[int64]allocation{}, map[int64]bool{}
 	}
 }
@@ -81,6 +83,8 @@ func (c *converter) call(row build.Row) {
 	switch {
 	case strings.HasPrefix(domain, "HIP_"):
 		category = record.HIP
+	case strings.HasPrefix(domain, "CUDA_"): // in gotrace's own tables
+		category = record.CUDA
 	case strings.HasPrefix(domain, "HSA_"):
 		category = record.HSA
 	case strings.HasPrefix(domain, "RCCL"):

@@ -99,7 +99,7 @@ func (r *jsonReader) section(key string) error {
 
 func (r *jsonReader) metadata(v *fastjson.Value) {
 	r.Run.Host = jsonstream.String(v, "node", "hostname")
-	r.setProcess(v.GetInt64("pid"))
+	r.setProcess(v.GetInt64("pid"), record.NoRank)
 	if r.Run.Command == nil {
 		for _, word := range v.GetArray("command") {
 			r.Run.Command = append(r.Run.Command, jsonstream.String(word))

@@ -111,7 +111,7 @@ func (r *databaseReader) each(query string, f func(*sqlitedb.Row) error) error {
 			r.Run.Host = row.Text("hostname")
 		}
 		if row.Has("pid") || r.process == nil {
-			r.setProcess(row.Int("pid"))
+			r.setProcess(row.Int("pid"), record.NoRank)
 		}
 		return f(row)
 	})

@@ -31,7 +31,9 @@ var patterns = []struct {
 	{WaitEvent, call(`StreamWait(Event|Value)`)},
 }
 
-func call(pattern string) *regexp.Regexp { return regexp.MustCompile(`^(hip|cuda|cu)(` + pattern + `)`) }
+func call(pattern string) *regexp.Regexp {
+	return regexp.MustCompile(`^(hip|cuda|cu)(` + pattern + `)`)
+}
 
 // KindOf classifies a function. It is slow enough to be worth remembering.
 func KindOf(function string) Kind {

@@ -192,7 +192,7 @@ func (b *Builder) Emit() error { return b.Write(&b.Event) }
 
 // Write passes e to the sink.
 func (b *Builder) Write(e *record.Event) error {
-	if len(b.tracks) > MaxTracks {
+	if max(len(b.tracks), len(b.processes)) > MaxTracks {
 		return fmt.Errorf("the trace has more threads, streams and counters than the limit of %d; record a shorter run", MaxTracks)
 	}
 	if b.written++; b.written == 1 {

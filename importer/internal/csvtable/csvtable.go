@@ -140,6 +140,9 @@ func (t *Table) Each(f func() error) error {
 			return err
 		}
 		filled := trimEmpty(cells)
+		if len(filled) == 0 && t.Cut() && t.in.last == '"' && len(cells) == 1 {
+			return io.ErrUnexpectedEOF
+		}
 		if len(filled) == 0 || slices.Equal(filled, t.Columns) || len(filled) == 1 && strings.HasPrefix(filled[0], "#") {
 			continue
 		}
@@ -188,10 +191,15 @@ func (t *Table) Has(column string) bool { return t.Text(column) != "" }
 
 // Text returns a cell, which shares its memory with the whole row.
 func (t *Table) Text(column string) string {
-	if i, ok := t.index[column]; ok {
-		return strings.TrimSpace(t.cells[i])
+	i, ok := t.index[column]
+	if !ok {
+		return ""
 	}
-	return ""
+	text := strings.TrimSpace(t.cells[i])
+	if len(text) > 1 && text[0] == '\'' && strings.IndexByte("=+-@\t\r", text[1]) >= 0 { // it kept a formula from running
+		return text[1:]
+	}
+	return text
 }
 
 var (

@@ -1,0 +1,12 @@
+CREATE TABLE rocpd_string (id INTEGER PRIMARY KEY, string);
+CREATE TABLE rocpd_ustring (id INTEGER PRIMARY KEY, string);
+CREATE TABLE rocpd_api (id INTEGER PRIMARY KEY, pid, tid, start, "end", apiName_id, args_id);
+CREATE TABLE rocpd_op (id INTEGER PRIMARY KEY, gpuId, queueId, start, "end", description_id, opType_id);
+CREATE TABLE rocpd_api_ops (id INTEGER PRIMARY KEY, api_id, op_id);
+CREATE TABLE rocpd_copyapi (api_ptr_id INTEGER PRIMARY KEY, size, width, height);
+INSERT INTO rocpd_string VALUES (1, 'UserMarker'), (2, 'hipGraphLaunch'), (3, 'add'), (4, 'Task'), (5, 'hipMemcpy'), (6, 'CopyDeviceToHost');
+INSERT INTO rocpd_ustring VALUES (1, 'step'), (2, '');
+INSERT INTO rocpd_api VALUES (1, 9, 9, 900, 5000, 1, 1), (2, 9, 9, 1000, 1900, 2, 2), (3, 9, 9, 3000, 4000, 5, 2);
+INSERT INTO rocpd_op VALUES (1, 2, 0, 2000, 2500, 3, 4), (2, 2, 0, 3100, 3600, NULL, 6);
+INSERT INTO rocpd_api_ops VALUES (1, 2, 1), (2, 3, 2);
+INSERT INTO rocpd_copyapi VALUES (3, 1000, NULL, NULL);
