@@ -59,7 +59,7 @@ func ReadTable(t *csvtable.Table, sink record.Sink) (*record.Run, error) {
 	}
 	b := build.New(Recorder, sink)
 	return b.Finish(t.Each(func() error {
-		if _, _, err := t.Span("beginns", "endns"); err != nil {
+		if err := t.CheckSpan("kernelname", "beginns", "endns"); err != nil {
 			return err
 		}
 		Convert(b, Kernels, t)

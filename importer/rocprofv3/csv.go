@@ -49,23 +49,23 @@ func (r *Tables) Read(t *csvtable.Table) error {
 	case t.HasColumn("counter_name"):
 		return r.counters(t)
 	case t.HasColumn("kernel_name"):
-		return r.each(t, func() error { return c.emitKernel(t) })
+		return r.each(t, "kernel_name", func() error { return c.emitKernel(t) })
 	case t.HasColumn("function"):
-		return r.each(t, func() error { c.call(t); return c.Emit() })
+		return r.each(t, "function", func() error { c.call(t); return c.Emit() })
 	case t.HasColumn("direction"):
-		return r.each(t, func() error { return c.emitCopy(t) })
+		return r.each(t, "direction", func() error { return c.emitCopy(t) })
 	case t.HasColumn("alloc_flags"): // scratch, which is the runtime's own
 		return nil
 	case t.HasColumn("allocation_size"):
-		return r.each(t, func() error { return c.emitAllocation(t) })
+		return r.each(t, "operation", func() error { return c.emitAllocation(t) })
 	}
 	return errors.New("the table has no Kernel_Name, Function, Direction or Allocation_Size column; give the file as rocprofv3 wrote it")
 }
 
-// each checks every row's times, and finds its process, before calling f.
-func (r *Tables) each(t *csvtable.Table, f func() error) error {
+// each checks every row's name and times, and finds its process, before calling f.
+func (r *Tables) each(t *csvtable.Table, name string, f func() error) error {
 	return t.Each(func() error {
-		if _, _, err := t.Span("start_timestamp", "end_timestamp"); err != nil {
+		if err := t.CheckSpan(name, "start_timestamp", "end_timestamp"); err != nil {
 			return err
 		}
 		guid := t.Text("guid")
@@ -93,7 +93,7 @@ func (r *Tables) each(t *csvtable.Table, f func() error) error {
 // counters reads a table with a row for each counter of each dispatch.
 func (r *Tables) counters(t *csvtable.Table) error {
 	c, dispatch, pending := r.c, int64(0), false
-	err := r.each(t, func() error {
+	err := r.each(t, "kernel_name", func() error {
 		if id := t.Int("dispatch_id"); !pending || id != dispatch || c.Event.Track.Process != c.process {
 			if pending {
 				if err := c.Emit(); err != nil {

@@ -65,25 +65,25 @@ func (r *jsonReader) section(key string) error {
 	case "agents":
 		return r.json.Elements(func(v *fastjson.Value) error {
 			const gpuType = 2
-			r.agents[v.GetInt64("id", "handle")] = v.GetInt64("logical_node_id")
-			r.agent(jsonRow{r, v, v}, v.GetInt("type") == gpuType)
+			r.agents[jsonstream.Int(v, "id", "handle")] = jsonstream.Int(v, "logical_node_id")
+			r.agent(jsonRow{r, v, v}, jsonstream.Int(v, "type") == gpuType)
 			return tooMany(len(r.agents), "agents")
 		})
 	case "counters":
 		return r.json.Elements(func(v *fastjson.Value) error {
-			r.counters[int64(v.GetUint64("id", "handle"))] = jsonstream.String(v, "name")
+			r.counters[jsonstream.Int(v, "id", "handle")] = jsonstream.String(v, "name")
 			return tooMany(len(r.counters), "counters")
 		})
 	case "kernel_symbols":
 		return r.json.Elements(func(v *fastjson.Value) error {
 			s := &symbol{
 				name: jsonstream.String(v, "formatted_kernel_name"), mangled: jsonstream.String(v, "kernel_name"),
-				vgprs: v.GetInt64("arch_vgpr_count"), agprs: v.GetInt64("accum_vgpr_count"), sgprs: v.GetInt64("sgpr_count"),
+				vgprs: jsonstream.Int(v, "arch_vgpr_count"), agprs: jsonstream.Int(v, "accum_vgpr_count"), sgprs: jsonstream.Int(v, "sgpr_count"),
 			}
 			if s.name == "" {
 				s.name = s.mangled
 			}
-			r.symbols[v.GetInt64("kernel_id")] = s
+			r.symbols[jsonstream.Int(v, "kernel_id")] = s
 			return tooMany(len(r.symbols), "kernel symbols")
 		})
 	case "strings":
@@ -99,7 +99,7 @@ func (r *jsonReader) section(key string) error {
 
 func (r *jsonReader) metadata(v *fastjson.Value) {
 	r.Run.Host = jsonstream.String(v, "node", "hostname")
-	r.setProcess(v.GetInt64("pid"), record.NoRank)
+	r.setProcess(jsonstream.Int(v, "pid"), record.NoRank)
 	if r.Run.Command == nil {
 		for _, word := range v.GetArray("command") {
 			r.Run.Command = append(r.Run.Command, jsonstream.String(word))
@@ -120,7 +120,7 @@ func (r *jsonReader) names(key string) error {
 		})
 	case "marker_api":
 		return r.json.Elements(func(v *fastjson.Value) error {
-			r.markers[v.GetInt64("key")] = r.Intern(v.GetStringBytes("value"))
+			r.markers[jsonstream.Int(v, "key")] = r.Intern(v.GetStringBytes("value"))
 			return tooMany(len(r.markers), "ranges")
 		})
 	}
@@ -143,13 +143,17 @@ func (r *jsonReader) records(key string) error {
 	default:
 		return r.json.Skip()
 	}
+	scratch := make([]byte, 0, 32)
 	return r.json.Elements(func(v *fastjson.Value) error {
 		row := jsonRow{r, v, v}
 		if data := v.Get("dispatch_data"); data != nil {
 			row.record = data
 		}
-		if key != "counter_collection" && !row.Has("end_timestamp") {
-			return r.json.Errorf("a record of %.40q has no end_timestamp; the file is damaged", key)
+		for _, column := range []string{"start_timestamp", "end_timestamp"} {
+			// Older records of counters have no times.
+			if _, ok := jsonstream.Fixed(jsonstream.Text(scratch, row.get(column)), 0); !ok && key != "counter_collection" {
+				return r.json.Errorf("a record of %.40q has no number for %s; the file is damaged", key, column)
+			}
 		}
 		return emit(row)
 	})
@@ -168,7 +172,7 @@ func (r *jsonReader) emitCounted(row jsonRow) error {
 		return err
 	}
 	for _, v := range row.outer.GetArray("records") {
-		r.counter(r.counters[int64(v.GetUint64("counter_id", "handle"))], v.GetFloat64("value"))
+		r.counter(r.counters[jsonstream.Int(v, "counter_id", "handle")], v.GetFloat64("value"))
 	}
 	return r.Emit()
 }
@@ -233,19 +237,19 @@ func (row jsonRow) Int(column string) int64 {
 	case "sgpr_count":
 		return row.symbol().sgprs
 	case "agent_id", "source_agent_id", "destination_agent_id":
-		return row.r.agents[row.get(column).GetInt64()]
+		return row.r.agents[jsonstream.Int(row.get(column))]
 	case "address":
 		if hex := row.get(column).GetStringBytes(); hex != nil {
 			n, _ := strconv.ParseUint(string(hex), 0, 64)
 			return int64(n)
 		}
 	}
-	return row.get(column).GetInt64()
+	return jsonstream.Int(row.get(column))
 }
 
 func (row jsonRow) Text(column string) string {
 	var k kind
-	if i := row.record.GetUint("kind"); i < uint(len(row.r.kinds)) {
+	if i := uint64(jsonstream.Int(row.record, "kind")); i < uint64(len(row.r.kinds)) {
 		k = row.r.kinds[i]
 	}
 	switch column {
@@ -259,7 +263,7 @@ func (row jsonRow) Text(column string) string {
 		if message, ok := row.r.markers[row.Int("correlation_id")]; ok && strings.HasPrefix(k.name, "MARKER") {
 			return message
 		}
-		if i := row.record.GetUint("operation"); i < uint(len(k.operations)) {
+		if i := uint64(jsonstream.Int(row.record, "operation")); i < uint64(len(k.operations)) {
 			return k.operations[i]
 		}
 		return k.name

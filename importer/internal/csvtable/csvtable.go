@@ -167,17 +167,19 @@ func (t *Table) Cut() bool {
 	return t.in.ended && t.in.last != '\n' && t.csv.InputOffset() == t.in.total
 }
 
-// Span returns the times in two columns, or why the row has none.
-func (t *Table) Span(startColumn, endColumn string) (start, end int64, err error) {
-	start, end = t.Int(startColumn), t.Int(endColumn)
+// CheckSpan reports why the row is not an event with a name and two times.
+func (t *Table) CheckSpan(nameColumn, startColumn, endColumn string) error {
+	start, end := t.Int(startColumn), t.Int(endColumn)
 	missing := !t.Has(startColumn) || !t.Has(endColumn)
 	switch {
 	case t.Cut() && (missing || end < start/2): // it has lost digits
-		return 0, 0, io.ErrUnexpectedEOF
+		return io.ErrUnexpectedEOF
 	case missing && t.err == nil:
-		return 0, 0, fmt.Errorf("line %d lacks %s or %s; remove the line", t.Line(), startColumn, endColumn)
+		return fmt.Errorf("line %d lacks %s or %s; remove the line", t.Line(), startColumn, endColumn)
+	case !t.Has(nameColumn) && t.HasColumn(nameColumn):
+		return fmt.Errorf("line %d lacks %s; if it is a total, remove it", t.Line(), nameColumn)
 	}
-	return start, end, t.err
+	return t.err
 }
 
 // HasColumn reports whether the header has the column.
@@ -206,8 +208,9 @@ var (
 	labelled     = regexp.MustCompile(`^(?i:agent|gpu|cpu|queue|stream) ?(\d+)$`)
 	zeroFraction = regexp.MustCompile(`^(-?\d+)[.,]0{1,2}$`)
 	// "1.234" might be a fraction; it is not accepted.
-	grouped = regexp.MustCompile(`^(\d{1,3}(?:(?:[, '’\x{a0}\x{202f}]\d{3})+|(?:\.\d{3}){2,}))(?:[.,]0{1,2})?$`)
-	digits  = regexp.MustCompile(`\d+`)
+	grouped  = regexp.MustCompile(`^(\d{1,3}(?:(?:[, '’\x{a0}\x{202f}]\d{3})+|(?:\.\d{3}){2,}))(?:[.,]0{1,2})?$`)
+	exponent = regexp.MustCompile(`^(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)$`)
+	digits   = regexp.MustCompile(`\d+`)
 )
 
 // Int returns a cell as a whole number. One that is not ends Each with an error.
@@ -223,6 +226,13 @@ func (t *Table) Int(column string) int64 {
 		plain = m[1]
 	} else if m := zeroFraction.FindStringSubmatch(text); m != nil {
 		plain = m[1]
+	} else if m := exponent.FindStringSubmatch(text); m != nil {
+		// Spreadsheets show six digits of a long number. Up to two may be absent
+		// here, as zeros, or any of a number too short to have been rounded.
+		power, _ := strconv.Atoi(m[3])
+		if zeros := power - len(m[2]); zeros >= 0 && (zeros <= 2 || power < 6) {
+			plain = m[1] + m[2] + strings.Repeat("0", zeros)
+		}
 	} else if m := grouped.FindStringSubmatch(text); m != nil {
 		plain = strings.Join(digits.FindAllString(m[1], -1), "")
 	}

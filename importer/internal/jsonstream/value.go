@@ -23,6 +23,18 @@ func Text(scratch []byte, v *fastjson.Value) []byte {
 // String returns the string at the path of keys, or "".
 func String(v *fastjson.Value, keys ...string) string { return string(v.GetStringBytes(keys...)) }
 
+// Int returns the whole number at the path of keys, quoted or not, or 0.
+func Int(v *fastjson.Value, keys ...string) int64 {
+	if v = v.Get(keys...); v == nil {
+		return 0
+	}
+	if n, err := v.Uint64(); err == nil { // handles use all 64 bits
+		return int64(n)
+	}
+	n, _ := Fixed(Text(nil, v), 0)
+	return n
+}
+
 // Fixed reads a decimal number times 10^places, exactly: a float64 cannot
 // hold microseconds since 1970 as nanoseconds. Further digits are rounded.
 func Fixed(text []byte, places int) (int64, bool) {
