@@ -142,8 +142,10 @@ func (k *chunk) compress(compression Compression) (err error) {
 
 func (k *chunk) zstandard() (err error) {
 	if k.zstd == nil {
-		k.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(chunkSize))
+		// With the window set before the level, blocks keep their full size and
+		// half as many entropy tables are built.
+		k.zstd, err = zstd.NewWriter(nil, zstd.WithWindowSize(chunkSize), zstd.WithEncoderLevel(zstd.SpeedFastest),
+			zstd.WithEncoderConcurrency(1))
 		if err != nil {
 			return err
 		}

@@ -17,9 +17,10 @@ const maxTime = 1 << 62
 // event encodes e: one packet, or for a finished span a begin and an end.
 //
 // Nearly all of a packet repeats an earlier one, and the compressor pays for
-// each stretch that does not. So the fields are ordered to make one stretch of
-// what changes: the flow id and the timestamp close the begin packet, and the
-// duration opens the end packet.
+// each match. Its search looks at a match's first six bytes, so the fields are
+// ordered to put the name and first argument right after what changes: the
+// previous packet's timestamp, or the flow id. Of seven orders tried on
+// BenchmarkLaunch this gave the smallest file, and the worst a fifth more.
 func (w *Writer) event(t *track, e *record.Event) {
 	start := min(max(e.Start, 0), maxTime)
 	end, closed := start, e.Kind == record.Span && e.Flags&record.Unfinished == 0
@@ -33,21 +34,21 @@ func (w *Writer) event(t *track, e *record.Event) {
 	s := l.sequence
 	shape := w.shape(s, e)
 
-	kind, tail := byte(pb.TypeBegin), w.scratch[:0]
+	kind, lead := byte(pb.TypeBegin), w.scratch[:0]
 	switch e.Kind {
 	case record.Instant:
 		kind = pb.TypeInstant
 	case record.Counter:
-		kind, tail = pb.TypeCounter, appendValue(tail, e.Value)
+		kind, lead = pb.TypeCounter, appendValue(lead, e.Value)
 	}
 	if e.Flags != 0 {
-		tail = appendFlags(tail, e)
+		lead = appendFlags(lead, e)
 	}
 	linked := true
 	if e.Correlation != 0 || e.Caused != 0 || e.Ordinal != 0 {
-		tail, linked = appendFlows(tail, e)
+		lead, linked = appendFlows(lead, e)
 	}
-	w.scratch = tail
+	w.scratch = lead
 
 	detail := w.detail[:0]
 	if !linked || e.Flags != 0 || s.track != t.id || start != e.Start || end != e.End {
@@ -60,22 +61,21 @@ func (w *Writer) event(t *track, e *record.Event) {
 
 	var clock [16]byte
 	stamp := s.appendTime(clock[:0], start)
-	body := 2 + len(shape) + len(tail)
+	body := 2 + len(shape) + len(lead)
 	size := len(s.header) + 1 + protowire.SizeBytes(body) + len(stamp)
 	if len(detail) > 0 {
 		size += protowire.SizeTag(pb.PacketDetail) + protowire.SizeBytes(len(detail))
 	}
-	b := append(appendLength(w.buf, pb.TracePacketField, size), s.header...)
-	b = append(appendLength(b, pb.PacketTrackEvent, body), pb.EventType<<3, kind)
-	b = append(append(b, shape...), tail...)
+	b := appendLength(appendLength(w.buf, pb.TracePacketField, size), pb.PacketTrackEvent, body)
+	b = append(append(append(b, lead...), shape...), pb.EventType<<3, kind)
 	if len(detail) > 0 {
 		b = append(appendLength(b, pb.PacketDetail, len(detail)), detail...)
 	}
-	b = append(b, stamp...)
+	b = append(append(b, s.header...), stamp...)
 	if closed {
 		at := len(b) + 2
-		b = append(s.appendTime(appendLength(b, pb.TracePacketField, 0), end), s.header...)
-		b = append(b, pb.PacketTrackEvent<<3|byte(protowire.BytesType), 2, pb.EventType<<3, pb.TypeEnd)
+		b = append(appendLength(b, pb.TracePacketField, 0), s.header...)
+		b = s.appendTime(append(b, pb.PacketTrackEvent<<3|byte(protowire.BytesType), 2, pb.EventType<<3, pb.TypeEnd), end)
 		b[at-1] = byte(len(b) - at)
 	}
 	w.buf = b

@@ -21,8 +21,7 @@ const (
 	// entryCost is roughly what an entry of a map takes, besides its text.
 	entryCost = 96
 
-	shapeCacheBits = 9
-	shapeCacheSize = 1 << shapeCacheBits
+	cacheBits = 10
 )
 
 // A sequence is Perfetto's scope for interned text and for a running clock.
@@ -63,6 +62,17 @@ type cachedShape struct {
 	sequence *sequence
 	shape    *shape
 }
+
+// A cachedDims spares a look in sequence.dims, which grids would need for
+// nearly every event.
+type cachedDims struct {
+	dims     [3]uint32
+	sequence uint32
+	id       uint64
+}
+
+// cacheSlot is Fibonacci hashing.
+func cacheSlot(key uint64) uint64 { return key * 0x9e3779b97f4a7c15 >> (64 - cacheBits) }
 
 // forget drops all interned state, and tells the reader to do the same.
 // Sequences start again under new ids, since Perfetto does not let the clock of
@@ -122,7 +132,7 @@ func (w *Writer) intern(s *sequence, table protowire.Number, id uint64, text str
 // shape returns the encoding of e's category, name and arguments.
 func (w *Writer) shape(s *sequence, e *record.Event) []byte {
 	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(e.Name))))
-	c := &w.shapes[(address+uint64(s.id))*0x9e3779b97f4a7c15>>(64-shapeCacheBits)]
+	c := &w.shapes[cacheSlot(address+uint64(s.id)<<48)]
 	if c.sequence != s || c.name != e.Name {
 		h := s.shapes[e.Name]
 		if h == nil {
@@ -218,15 +228,24 @@ func (w *Writer) appendArg(b []byte, s *sequence, nameID uint64, v record.Value)
 		}
 		b = appendUint(b, pb.AnnotationStringID, id)
 	case record.TypeDim3:
-		x, y, z := v.Dim3()
-		id := s.dims[[3]uint32{x, y, z}]
-		if id == 0 {
-			id = uint64(2*len(s.dims) + 1)
-			s.dims[[3]uint32{x, y, z}] = id
-			w.intern(s, pb.InternedStrings, id, v.String())
-		}
-		b = appendUint(b, pb.AnnotationStringID, id)
+		b = appendUint(b, pb.AnnotationStringID, w.dimsID(s, v))
 	}
 	b[body-1] = byte(len(b) - body) // two varint fields are under 128 bytes
 	return b
+}
+
+func (w *Writer) dimsID(s *sequence, v record.Value) uint64 {
+	x, y, z := v.Dim3()
+	dims := [3]uint32{x, y, z}
+	c := &w.dims[cacheSlot(uint64(x)^uint64(y)<<20^uint64(z)<<40^uint64(s.id)<<50)]
+	if c.sequence != s.id || c.dims != dims {
+		id := s.dims[dims]
+		if id == 0 {
+			id = uint64(2*len(s.dims) + 1)
+			s.dims[dims] = id
+			w.intern(s, pb.InternedStrings, id, v.String())
+		}
+		*c = cachedDims{dims, s.id, id}
+	}
+	return c.id
 }

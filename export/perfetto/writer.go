@@ -46,7 +46,8 @@ type Writer struct {
 	tracks    map[*record.Track]*track
 	last      *track
 	sequences []*sequence
-	shapes    [shapeCacheSize]cachedShape
+	shapes    [1 << cacheBits]cachedShape
+	dims      [1 << cacheBits]cachedDims
 	held      int // roughly how many bytes the above hold
 
 	processes    map[record.Process]*process

@@ -238,7 +238,7 @@ func TestNoAllocationAndSmallFile(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-	if allocations > launches/20 || size > 60*launches {
+	if allocations > launches/20 || size > 30*launches {
 		t.Errorf("%d launches took %.0f allocations and %d bytes", launches, allocations, size)
 	}
 }

@@ -1,6 +1,7 @@
 package pftrace
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -120,6 +121,7 @@ func (d *ownTrace) trackEvent(s *sequence, data []byte) error {
 			if err := d.annotation(s, f.bytes); err != nil {
 				return err
 			}
+			f.rest = d.commonAnnotations(s, f.rest)
 		case pb.EventType:
 			switch f.value {
 			case pb.TypeBegin:
@@ -162,6 +164,44 @@ func (d *ownTrace) annotation(s *sequence, data []byte) error {
 	}
 	d.event.Args = append(d.event.Args, arg)
 	return f.err()
+}
+
+// commonAnnotations reads annotations for as long as they have a one-byte name
+// and a whole number or an interned text, and returns what follows. Most of a
+// trace is such annotations.
+func (d *ownTrace) commonAnnotations(s *sequence, b []byte) []byte {
+	const (
+		annotationTag = pb.EventAnnotation<<3 | byte(protowire.BytesType)
+		head          = 5 // that tag, the length, the name's tag and id, the value's tag
+	)
+	args, names := d.event.Args, s.argNames.dense
+	for len(b) > head && b[0] == annotationTag && b[2] == pb.AnnotationNameID<<3 && b[1]|b[3] < 0x80 && int(b[3]) < len(names) && len(args) < min(cap(args), maxArgs) {
+		at, tag := head, b[head-1]
+		if tag == pb.AnnotationStringID<<3 && b[head] == 1 { // a tag of two bytes
+			at++
+		}
+		v, n := binary.Uvarint(b[at:])
+		if n <= 0 || at+n != 2+int(b[1]) {
+			break
+		}
+		arg := &args[:len(args)+1][len(args)]
+		switch {
+		case at > head:
+			arg.Value = s.values.get(v)
+		case tag == pb.AnnotationUint<<3:
+			arg.Value = record.Uint(v)
+		case tag == pb.AnnotationInt<<3:
+			arg.Value = record.Int(int64(v))
+		case tag == pb.AnnotationPointer<<3:
+			arg.Value = record.Pointer(v)
+		default:
+			d.event.Args = args
+			return b
+		}
+		arg.Name, args, b = names[b[3]], args[:len(args)+1], b[at+n:]
+	}
+	d.event.Args = args
+	return b
 }
 
 // value returns the value in a field of an annotation, if it is a simple one.

@@ -106,9 +106,10 @@ func (d *reader) intern(s *sequence, data []byte) error {
 		var raw []byte
 		entry := fields{rest: f.bytes}
 		for entry.next() {
-			if entry.number == pb.TextID {
+			switch entry.number {
+			case pb.TextID:
 				id = entry.value
-			} else if entry.number == pb.TextShown || entry.number == pb.TextExact {
+			case pb.TextShown, pb.TextExact:
 				raw = entry.bytes
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"math"
 	"slices"
+	"time"
 
 	"gotrace/internal/kernelname"
 	"gotrace/internal/runs"
@@ -51,7 +52,7 @@ func hasWallClock(info *record.Run) bool { return info.UnixOffset != 0 || info.S
 // sameClock reports whether two recordings of ours are from one boot of one host.
 func sameClock(a, b *record.Run) bool {
 	return a.Recorder == "gotrace" && b.Recorder == "gotrace" && a.Host != "" && a.Host == b.Host &&
-		record.Time(a.UnixOffset).Sub(record.Time(b.UnixOffset)).Abs().Milliseconds() < 100
+		record.Time(a.UnixOffset).Sub(record.Time(b.UnixOffset)).Abs() < time.Millisecond
 }
 
 // align finds the clocks of parts, and how each relates to the first.

@@ -118,8 +118,7 @@ const (
 
 // FlowID returns the id of the arrow from a call to one of its operations.
 // The bytes are reversed so that the one which changes from launch to launch
-// is stored last, next to the timestamps, where it costs the compressor no
-// extra match.
+// is stored last, where it does not split what the compressor can match.
 func FlowID(id record.CorrelationID, ordinal uint32) uint64 {
 	v := uint64(id)
 	if v >= MaxCorrelation {
