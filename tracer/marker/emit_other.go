@@ -1,0 +1,5 @@
+//go:build !linux
+
+package marker
+
+func emit(uint8, uint64, string) {}
