@@ -51,6 +51,11 @@ func (r *recorder) turn() load {
 		r.admit(a)
 		found = behind // more may wait at the door
 	}
+	for _, s := range r.sources {
+		if s.drain(clock.Now()) {
+			found = max(found, busy)
+		}
+	}
 	if len(r.traced) == 0 {
 		return found
 	}

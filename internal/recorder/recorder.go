@@ -62,6 +62,7 @@ type recorder struct {
 	program  *launch.Program
 	session  *correlate.Session
 	traced   []*traced
+	sources  []source
 	polled   []unix.PollFd
 	admitted int
 	events   int64
@@ -113,6 +114,14 @@ func Record(o Options) (*Result, error) {
 	if err := r.addAgent(&env); err != nil {
 		return nil, err
 	}
+	defer func() {
+		if r.program == nil {
+			r.closeSources(clock.Now())
+		}
+	}()
+	if err := r.openSources(&env); err != nil {
+		return nil, err
+	}
 	if o.Name != "" {
 		listener, err := control.Listen(o.Name, r.place.Rank, r.requests)
 		if err != nil {
@@ -130,6 +139,9 @@ func Record(o Options) (*Result, error) {
 	if err != nil {
 		r.destination.main.discard()
 		return nil, err
+	}
+	for _, s := range r.sources {
+		s.started(r.program.PID)
 	}
 	r.run()
 	return r.finish(path), nil
@@ -265,6 +277,9 @@ func (r *recorder) describer(now record.Time) describer {
 		run := r.base
 		run.End = now
 		r.session.Describe(&run, now, include)
+		for _, s := range r.sources {
+			s.describe(&run)
+		}
 		return &run
 	}
 }
@@ -272,6 +287,7 @@ func (r *recorder) describer(now record.Time) describer {
 func (r *recorder) finish(path string) *Result {
 	outliving := r.finishProcesses()
 	now := clock.Now()
+	r.closeSources(now)
 	if len(outliving) > 0 {
 		r.session.Gap("these traced processes outlived the program, and the rest of their work is missing: %s; "+
 			"have the program wait for them", listSome(outliving))
