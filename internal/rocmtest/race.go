@@ -1,0 +1,5 @@
+//go:build race
+
+package rocmtest
+
+var raceFlags = []string{"-race"}
