@@ -193,3 +193,16 @@ func FuzzParseOptions(f *testing.F) {
 		}
 	})
 }
+
+func TestResourcesAndCountersAreComparedWhateverTheTime(t *testing.T) {
+	with := func(scratch int64, waves float64) func(*result) {
+		return func(r *result) {
+			r.Simulated, r.Kernels.ByName[4].Resources = true, summary.Resources{VGPRs: 8, Scratch: scratch}
+			r.Kernels.ByName[4].Counters = map[string]float64{"SQ_WAVES": waves}
+		}
+	}
+	r, err := diff.Compare(side(1, with(0, 64)), side(1, with(96, 128)), diff.Defaults())
+	if got := fmt.Sprint(r.Altered); err != nil || r.Verdict != diff.Pass || got != "[{tiny [scratch 0 -> 96 SQ_WAVES 64 -> 128]}]" {
+		t.Errorf("%v, %s, %v", r.Verdict, got, err)
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"gotrace/analysis/summary"
 	"gotrace/internal/callname"
 	"gotrace/internal/kernelname"
@@ -61,6 +63,10 @@ func (s *series) add(other *series) {
 
 func (s *series) side() Side {
 	return Side{Count: mean(s.count), NS: mean(s.ns), Bytes: mean(s.bytes), RunNS: s.ns, Launches: s.launches}
+}
+
+func (s *series) perLaunch() []float64 {
+	return floats.DivTo(make([]float64, len(s.ns)), s.ns, s.count)
 }
 
 func (s *series) absent() bool { return slices.Max(s.count) == 0 && slices.Max(s.bytes) == 0 }

@@ -31,6 +31,7 @@ type estimate struct {
 	change     float64 // the logarithm of the ratio
 	noise      float64 // one run's standard deviation
 	base, head int
+	borrowed   float64 // degrees of freedom in noise beyond these runs' own
 }
 
 func compare(base, head []float64) estimate {
@@ -55,7 +56,7 @@ func compare(base, head []float64) estimate {
 
 func mean(sample []float64) float64 { return stat.Mean(sample, nil) }
 
-func (e estimate) freedom() float64 { return float64(e.base + e.head - 2) }
+func (e estimate) freedom() float64 { return float64(e.base+e.head-2) + e.borrowed }
 
 // known reports whether there are enough runs to see any noise.
 func (e estimate) known() bool { return e.freedom() > 0 }
@@ -98,6 +99,11 @@ func (e estimate) judge(threshold Percent, chance float64) Verdict {
 		return Inconclusive
 	}
 	return Pass
+}
+
+// standsOut reports whether a change either way is beyond a threshold and the noise.
+func (e estimate) standsOut(threshold Percent, chance float64) bool {
+	return math.Abs(e.change) > max(math.Log1p(float64(threshold)), e.margin(chance))
 }
 
 // runsNeeded returns how many runs a side would show a change of this size,

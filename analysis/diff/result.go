@@ -57,6 +57,8 @@ type Result struct {
 	Changes []Change `json:"changes"`
 	// Unchanged counts the other kernels.
 	Unchanged int `json:"unchanged_kernels"`
+	// Altered has those of them whose resources or counters changed.
+	Altered []Altered `json:"altered_kernels,omitempty"`
 
 	BaseRuns int    `json:"base_runs"`
 	HeadRuns int    `json:"head_runs"`
@@ -104,8 +106,15 @@ type Change struct {
 	Verdict Verdict `json:"verdict"`
 	// Indicative marks a change of time that could not be told from noise.
 	Indicative bool `json:"indicative,omitempty"`
-	// Details are changes in a slower kernel's resources and counters.
+	// Details are changes in a kernel's resources and counters.
 	Details []string `json:"details,omitempty"`
+}
+
+// An Altered kernel differs in its resources or counters, which never fail a
+// comparison.
+type Altered struct {
+	Name    string   `json:"name"`
+	Details []string `json:"details"`
 }
 
 // A Time is a total of time. Its changes are fractions: 0.05 is 5% more.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"gotrace/internal/communicator"
 	"gotrace/record"
 )
 
@@ -21,8 +22,14 @@ type sequence struct {
 func groups(members []*member) (list [][]*sequence) {
 	byKey := map[groupKey][]*sequence{}
 	for _, m := range members {
+		uses := communicator.FirstUses{}
 		for key, kernels := range m.groups {
 			slices.SortFunc(kernels, func(a, b record.Window) int { return cmp.Compare(a.Start, b.Start) })
+			uses.Note(key.communicator, kernels[0].Start)
+		}
+		shared := uses.Shared()
+		for key, kernels := range m.groups {
+			key.communicator = shared[key.communicator]
 			byKey[key] = append(byKey[key], &sequence{member: m, kernels: kernels})
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // ClockTrack is the name of the telemetry counter that holds a GPU's clock.
-const ClockTrack = "GPU clock"
+const ClockTrack = "Shader clock"
 
 // A Summary is a record.Sink that totals what it is given. Once it has seen
 // a trace's names and tracks, it does not allocate.

@@ -29,10 +29,14 @@ const (
 	HSACalls                 // hsa_api_trace.csv
 	RCCLCalls                // rccl_api_trace.csv
 	MarkerCalls              // marker_api_trace.csv
+	Counters                 // counter_collection.csv: a row for each hardware counter of a kernel
 )
 
 // Holds reports whether e has a row in the table.
 func (t Table) Holds(e *record.Event) bool {
+	if t == Counters {
+		return Kernels.Holds(e) && slices.ContainsFunc(e.Args, func(a record.Arg) bool { return strings.HasPrefix(a.Name, counterPrefix) })
+	}
 	held := [...]record.Category{record.Kernel, record.Copy, record.HIP, record.HSA, record.RCCL, record.Marker}
 	return int(t) < len(held) && e.Kind < record.Counter && e.Flags&record.Unfinished == 0 &&
 		(e.Category == held[t] || t == HIPCalls && e.Category == record.CUDA)
@@ -47,12 +51,15 @@ type Options struct {
 const (
 	kernelColumns = "Kind Agent_Id Queue_Id Stream_Id Thread_Id Dispatch_Id Kernel_Id Kernel_Name Correlation_Id Start_Timestamp End_Timestamp " +
 		"LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count SGPR_Count Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z " +
-		"Grid_Size_X Grid_Size_Y Grid_Size_Z Process_Id Rank"
+		"Grid_Size_X Grid_Size_Y Grid_Size_Z Process_Id Occupancy Rank"
+	counterColumns = "Correlation_Id Dispatch_Id Agent_Id Queue_Id Process_Id Thread_Id Grid_Size Kernel_Id Kernel_Name Workgroup_Size " +
+		"LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count SGPR_Count Counter_Name Counter_Value Start_Timestamp End_Timestamp Rank"
 	copyColumns = "Kind Direction Stream_Id Source_Agent_Id Destination_Agent_Id Correlation_Id Start_Timestamp End_Timestamp Bytes Process_Id Rank"
 	callColumns = "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp Rank"
 
-	recentCalls = 1 << 16
-	maxNames    = 1 << 16
+	counterPrefix = "counter."
+	recentCalls   = 1 << 16
+	maxNames      = 1 << 16
 )
 
 var (
@@ -92,9 +99,14 @@ func NewWriter(w io.Writer, opts Options) *Writer {
 	c, columns := &Writer{w: w, table: opts.Table}, callColumns
 	switch opts.Table {
 	case Kernels:
-		columns, c.kernelIDs, c.calls = kernelColumns, map[string]int64{}, make([]call, recentCalls)
+		columns = kernelColumns
+	case Counters:
+		columns = counterColumns
 	case Copies:
 		columns = copyColumns
+	}
+	if opts.Table == Kernels || opts.Table == Counters {
+		c.kernelIDs, c.calls = map[string]int64{}, make([]call, recentCalls)
 	}
 	c.texts(strings.Fields(columns)...)
 	c.buf[len(c.buf)-1] = '\n'
@@ -106,33 +118,45 @@ func (w *Writer) Write(e *record.Event) error {
 	if e.Track == nil || e.Track.Process == nil {
 		return fmt.Errorf("event %q has no track, or its track has no process", e.Name)
 	}
-	if w.table == Kernels && e.Category.IsCall() && e.Correlation != 0 {
+	if w.calls != nil && e.Category.IsCall() && e.Correlation != 0 {
 		w.calls[e.Correlation%recentCalls] = call{e.Correlation, e.Track.ID}
+	} else if w.calls != nil && Kernels.Holds(e) {
+		// Both tables number every kernel, so that they can be joined.
+		w.dispatches++
+		w.kernelID(e)
 	}
 	if w.err != nil || !w.table.Holds(e) {
 		return w.err
 	}
-	process := e.Track.Process
 	switch w.table {
 	case Kernels:
 		w.kernel(e)
+	case Counters:
+		w.counters(e)
 	case Copies:
 		w.copy(e)
 	default:
 		w.texts(domains[e.Category], e.Name)
-		w.numbers(int64(process.PID), e.Track.ID)
+		w.numbers(int64(e.Track.Process.PID), e.Track.ID)
+		w.correlation(e)
 		w.times(e)
+		w.endRow(e)
 	}
-	if process.Rank != record.NoRank {
-		w.buf = strconv.AppendInt(w.buf, int64(process.Rank), 10)
-	}
-	if w.buf = append(w.buf, '\n'); len(w.buf) >= 64<<10 {
+	if len(w.buf) >= 64<<10 {
 		return w.Checkpoint(nil)
 	}
 	return nil
 }
 
-func (w *Writer) kernel(e *record.Event) {
+// endRow writes the rank, with which every table ends.
+func (w *Writer) endRow(e *record.Event) {
+	if rank := e.Track.Process.Rank; rank != record.NoRank {
+		w.buf = strconv.AppendInt(w.buf, int64(rank), 10)
+	}
+	w.buf = append(w.buf, '\n')
+}
+
+func (w *Writer) kernelID(e *record.Event) int64 {
 	id, known := w.kernelIDs[e.Name]
 	if !known {
 		if len(w.kernelIDs) == maxNames {
@@ -141,22 +165,63 @@ func (w *Writer) kernel(e *record.Event) {
 		w.kernels++
 		id, w.kernelIDs[e.Name] = w.kernels, w.kernels
 	}
-	var thread int64
+	return id
+}
+
+// launcher returns the thread that launched a kernel, or 0.
+func (w *Writer) launcher(e *record.Event) int64 {
 	if c := w.calls[e.Correlation%recentCalls]; c.id == e.Correlation {
-		thread = c.thread
+		return c.thread
 	}
-	w.dispatches++
-	w.texts("KERNEL_DISPATCH", agent(e, record.ArgDevice))
-	w.numbers(e.Arg(record.ArgQueue).Int(), e.Track.ID, thread, w.dispatches, id)
-	w.texts(e.Name)
-	w.times(e)
+	return 0
+}
+
+// shape returns a kernel's block and grid, both in work-items as rocprofv3 has them.
+func shape(e *record.Event) (block, grid [3]int64) {
+	bx, by, bz := e.Arg(record.ArgBlock).Dim3()
+	gx, gy, gz := e.Arg(record.ArgGrid).Dim3()
+	block = [3]int64{int64(bx), int64(by), int64(bz)}
+	return block, [3]int64{int64(gx) * block[0], int64(gy) * block[1], int64(gz) * block[2]}
+}
+
+func (w *Writer) resources(e *record.Event) {
 	for _, name := range [...]string{record.ArgLDS, record.ArgScratch, record.ArgVGPRs, record.ArgAGPRs, record.ArgSGPRs} {
 		w.numbers(e.Arg(name).Int())
 	}
-	bx, by, bz := e.Arg(record.ArgBlock).Dim3()
-	gx, gy, gz := e.Arg(record.ArgGrid).Dim3()
-	// rocprofv3 counts a grid in work-items.
-	w.numbers(int64(bx), int64(by), int64(bz), int64(gx)*int64(bx), int64(gy)*int64(by), int64(gz)*int64(bz), int64(e.Track.Process.PID))
+}
+
+func (w *Writer) kernel(e *record.Event) {
+	block, grid := shape(e)
+	w.texts("KERNEL_DISPATCH", agent(e, record.ArgDevice))
+	w.numbers(e.Arg(record.ArgQueue).Int(), e.Track.ID, w.launcher(e), w.dispatches, w.kernelID(e))
+	w.texts(e.Name)
+	w.correlation(e)
+	w.times(e)
+	w.resources(e)
+	w.numbers(block[0], block[1], block[2], grid[0], grid[1], grid[2], int64(e.Track.Process.PID))
+	w.fraction(e.Arg(record.ArgOccupancy))
+	w.endRow(e)
+}
+
+func (w *Writer) counters(e *record.Event) {
+	block, grid := shape(e)
+	for _, arg := range e.Args {
+		name, ok := strings.CutPrefix(arg.Name, counterPrefix)
+		if !ok {
+			continue
+		}
+		w.correlation(e)
+		w.numbers(w.dispatches)
+		w.texts(agent(e, record.ArgDevice))
+		w.numbers(e.Arg(record.ArgQueue).Int(), int64(e.Track.Process.PID), w.launcher(e), grid[0]*grid[1]*grid[2], w.kernelID(e))
+		w.texts(e.Name)
+		w.numbers(block[0] * block[1] * block[2])
+		w.resources(e)
+		w.texts(name)
+		w.fraction(arg.Value)
+		w.times(e)
+		w.endRow(e)
+	}
 }
 
 func (w *Writer) copy(e *record.Event) {
@@ -174,8 +239,10 @@ func (w *Writer) copy(e *record.Event) {
 	w.texts("MEMORY_COPY", direction)
 	w.numbers(e.Track.ID)
 	w.texts(source, target)
+	w.correlation(e)
 	w.times(e)
 	w.numbers(e.Arg(record.ArgBytes).Int(), int64(e.Track.Process.PID))
+	w.endRow(e)
 }
 
 // agent names the device in an argument, or else the track's.
@@ -187,13 +254,15 @@ func agent(e *record.Event, arg string) string {
 	return "Agent " + strconv.FormatInt(v.Int(), 10)
 }
 
-// times writes the correlation id, the start and the end.
+func (w *Writer) correlation(e *record.Event) {
+	w.buf = append(strconv.AppendUint(w.buf, uint64(e.Correlation), 10), ',')
+}
+
 func (w *Writer) times(e *record.Event) {
 	start, end := e.Raw()
 	if e.Flags&record.Suspect != 0 || end < start {
 		start, end = e.Start, e.End
 	}
-	w.buf = append(strconv.AppendUint(w.buf, uint64(e.Correlation), 10), ',')
 	w.numbers(int64(start), int64(end))
 }
 
@@ -201,6 +270,14 @@ func (w *Writer) numbers(cells ...int64) {
 	for _, n := range cells {
 		w.buf = append(strconv.AppendInt(w.buf, n, 10), ',')
 	}
+}
+
+// fraction writes a number that need not be whole, or an empty cell for none.
+func (w *Writer) fraction(v record.Value) {
+	if v.Type() != record.TypeNone {
+		w.buf = strconv.AppendFloat(w.buf, v.Float(), 'f', -1, 64)
+	}
+	w.buf = append(w.buf, ',')
 }
 
 // texts writes cells in quotes whatever they hold, as rocprofv3 does and

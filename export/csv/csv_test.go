@@ -35,12 +35,14 @@ func TestTables(t *testing.T) {
 		{Category: record.HIP, Track: thread, Name: "hipLaunchKernel", Start: 1, End: 2, Correlation: 9},
 		{Category: record.Kernel, Track: stream, Name: "k<a, b>", Start: 4, End: 6, Correlation: 9, Flags: record.Repaired, RawStart: 3, RawEnd: 6, Args: []record.Arg{
 			{Name: record.ArgGrid, Value: record.Dim3(10, 2, 1)}, {Name: record.ArgBlock, Value: record.Dim3(64, 4, 1)}, {Name: record.ArgVGPRs, Value: record.Uint(24)},
+			{Name: record.ArgOccupancy, Value: record.Float(2.5)}, {Name: "counter.SQ_WAVES", Value: record.Uint(80)}, {Name: "counter.L2Hit", Value: record.Float(0.75)},
 		}},
 		{Category: record.Kernel, Track: stream, Name: "stuck", Flags: record.Unfinished},
 		{Category: record.Copy, Track: stream, Name: record.CopyHtoD, Start: 6, End: 8, Args: []record.Arg{{Name: record.ArgBytes, Value: record.Uint(512)}}},
 	}
 	for which, want := range map[csv.Table]string{
-		csv.Kernels:  `"KERNEL_DISPATCH","Agent 1",0,2,8,1,1,"k<a, b>",9,3,6,0,0,24,0,0,64,4,1,640,8,1,7,3`,
+		csv.Kernels:  `"KERNEL_DISPATCH","Agent 1",0,2,8,1,1,"k<a, b>",9,3,6,0,0,24,0,0,64,4,1,640,8,1,7,2.5,3`,
+		csv.Counters: `9,1,"Agent 1",0,7,8,5120,1,"k<a, b>",256,0,0,24,0,0,"SQ_WAVES",80,3,6,3` + "\n" + `9,1,"Agent 1",0,7,8,5120,1,"k<a, b>",256,0,0,24,0,0,"L2Hit",0.75,3,6,3`,
 		csv.Copies:   `"MEMORY_COPY","MEMORY_COPY_HOST_TO_DEVICE",2,"","Agent 1",0,6,8,512,7,3`,
 		csv.HIPCalls: `"HIP_RUNTIME_API","hipLaunchKernel",7,8,9,1,2,3`,
 	} {

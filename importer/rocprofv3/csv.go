@@ -46,7 +46,7 @@ func (r *Tables) Read(t *csvtable.Table) error {
 		return errors.New("the table has no Start_Timestamp and End_Timestamp columns; record with rocprofv3 --kernel-trace")
 	}
 	switch {
-	case t.HasColumn("counter_name"):
+	case t.HasColumn("counter_value"):
 		return r.counters(t)
 	case t.HasColumn("kernel_name"):
 		return r.each(t, "kernel_name", func() error { return c.emitKernel(t) })
@@ -108,6 +108,9 @@ func (r *Tables) counters(t *csvtable.Table) error {
 		value, ok := t.Float("counter_value")
 		if !ok {
 			return fmt.Errorf("line %d: Counter_Value is %.40q, which is not a number; correct it", t.Line(), t.Text("counter_value"))
+		}
+		if !t.Has("counter_name") {
+			return fmt.Errorf("line %d lacks Counter_Name; give the file as rocprofv3 wrote it", t.Line())
 		}
 		c.counter(t.Text("counter_name"), value)
 		return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"gotrace/internal/communicator"
 	"gotrace/internal/kernelname"
 	"gotrace/internal/runs"
 	"gotrace/record"
@@ -109,13 +110,13 @@ func (c *clock) collect(limit int, watch func(record.Sink) record.Sink) error {
 		if !lastIs && operation == "" {
 			return nil
 		}
-		communicator := e.Arg(record.ArgCommunicator).String()
-		i := slices.IndexFunc(c.series, func(s *series) bool { return s.process == e.Track.Process && s.communicator == communicator })
+		group := e.Arg(record.ArgCommunicator).String()
+		i := slices.IndexFunc(c.series, func(s *series) bool { return s.process == e.Track.Process && s.communicator == group })
 		if i < 0 {
 			if i = len(c.series); i == maxSeries {
 				return nil
 			}
-			c.series = append(c.series, &series{process: e.Track.Process, communicator: communicator})
+			c.series = append(c.series, &series{process: e.Track.Process, communicator: group})
 		}
 		limit--
 		start, end := e.Raw()
@@ -130,8 +131,16 @@ func (c *clock) collect(limit int, watch func(record.Sink) record.Sink) error {
 			break
 		}
 	}
+	uses := map[*record.Process]communicator.FirstUses{}
 	for _, s := range c.series {
 		slices.SortFunc(s.list, func(a, b collective) int { return cmp.Compare(a.end, b.end) })
+		if uses[s.process] == nil {
+			uses[s.process] = communicator.FirstUses{}
+		}
+		uses[s.process].Note(s.communicator, s.list[0].end)
+	}
+	for _, s := range c.series {
+		s.communicator = uses[s.process].Shared()[s.communicator]
 	}
 	return nil
 }

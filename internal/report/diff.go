@@ -36,6 +36,7 @@ func Diff(r *diff.Result, top int) *Document {
 		d.line(normal, "%s", strings.Join(work, ", "))
 	}
 	d.changes(r, top)
+	d.altered(r, top)
 	for _, t := range r.Times {
 		if !t.Gated {
 			d.line(faint, "not gated: %s", timeChange(t))
@@ -104,6 +105,9 @@ func changeNames(r *diff.Result) map[string]string {
 	for _, c := range slices.Concat(r.Changes, r.Largest) {
 		names = append(names, c.Name)
 	}
+	for _, a := range r.Altered {
+		names = append(names, a.Name)
+	}
 	return kernelname.Distinct(names, nameWidth)
 }
 
@@ -115,7 +119,7 @@ func (d *Document) changes(r *diff.Result, top int) {
 		shown[len(shown)-1] = r.Changes[i]
 	}
 	short := changeNames(r)
-	t := d.table("rlnl", "impact", "change", "name", "")
+	t := d.table("rlnl", "impact", "change", "name", "detail")
 	for _, c := range shown {
 		impact := "-"
 		if c.ImpactNS != 0 {
@@ -129,6 +133,17 @@ func (d *Document) changes(r *diff.Result, top int) {
 	}
 }
 
+func (d *Document) altered(r *diff.Result, top int) {
+	short, top := changeNames(r), (top+2)/3
+	for _, a := range first(r.Altered, top) {
+		d.line(normal, "not gated: %s has %s", short[a.Name], strings.Join(first(a.Details, maxDetails), ", "))
+	}
+	d.more(len(r.Altered), top, "kernel with other resources or counters", "kernels with other resources or counters")
+}
+
+// maxDetails is how many of a kernel's changed resources and counters are shown.
+const maxDetails = 6
+
 func kindOf(c diff.Change) string {
 	if c.Indicative {
 		return string(c.Kind) + "?"
@@ -137,20 +152,21 @@ func kindOf(c diff.Change) string {
 }
 
 func describeChange(c diff.Change) string {
+	noun := map[string]string{"kernel": "launch", "copy": "copy", "fill": "fill", "call": "call"}[c.Category]
 	var text string
 	switch c.Kind {
 	case diff.Slower, diff.Faster:
 		text = fmt.Sprintf("%s -> %s each (%s), %s", duration(c.Base.NS/c.Base.Count), duration(c.Head.NS/c.Head.Count),
-			signed(percent(c.Head.NS/c.Base.NS-1)), plural(c.Head.Count, "call"))
-	case diff.Added:
-		text = plural(c.Head.Count, "call")
-	case diff.Removed:
-		text = plural(c.Base.Count, "call")
+			signed(percent(c.Head.NS/c.Base.NS-1)), plural(c.Head.Count, noun))
+	case diff.Added, diff.Removed:
+		if n := c.Base.Count + c.Head.Count; n > 0 { // memory has only bytes
+			text = plural(n, noun)
+		}
 	case diff.Count:
-		text = arrow(count, c.Base.Count, c.Head.Count) + " calls"
+		text = arrow(count, c.Base.Count, c.Head.Count) + " " + pluralOf(noun)
 	}
 	if c.Base.Bytes != c.Head.Bytes {
 		text = join(", ", text, arrow(size, c.Base.Bytes, c.Head.Bytes))
 	}
-	return join("; ", text, strings.Join(first(c.Details, 6), ", "))
+	return join("; ", text, strings.Join(first(c.Details, maxDetails), ", "))
 }

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
 	"gotrace/analysis/idle"
 	"gotrace/analysis/ranks"
@@ -158,19 +157,21 @@ func (d *Document) ranks(x *Explanation, top int) {
 		d.heading(strong, "The others wait for %s", name(s))
 		d.line(normal, "it arrives last in %s of %s, a median %s late, and causes %s of all waiting",
 			share(s.Last, s.Collectives), plural(s.Collectives, "collective"), duration(s.MedianLateNS), share(s.CausedNS, r.WaitingNS))
-		why := []string{"its other kernels take " + signed(percent(s.ComputeChange)) + " against the rest"}
+		why := []string{"its compute time is " + signed(percent(s.ComputeChange)) + " against the other ranks' median"}
 		for _, g := range x.GPUs {
 			if g.PID == s.PID && g.Host == s.Host && g.Device == s.Device && who(x.Run, g.Owner) == who(x.Run, s.Owner) && len(g.Causes) > 0 {
-				why = append(why, fmt.Sprintf("its GPU is idle %s, first for: %s", share(g.IdleNS, g.SpanNS), causeText(g.Causes[0])))
+				why = append(why, fmt.Sprintf("its GPU is idle %s of the time; main cause: %s", share(g.IdleNS, g.SpanNS), causeText(g.Causes[0])))
 			}
 		}
-		d.line(normal, "%s", strings.Join(why, "; "))
+		for _, line := range why {
+			d.line(normal, "%s", line)
+		}
 		d.line(normal, "worst: %s late; gotrace open --at %s", duration(s.WorstNS), x.at(s.WorstAt))
 	}
 	n := float64(len(r.Ranks))
-	d.line(normal, "collective time %s a rank: %s of transfer after the last arrival, %s waiting",
+	d.line(normal, "collective time %s per rank: %s of transfer after the last arrival, %s waiting",
 		duration(float64(r.TransferNS+r.WaitingNS)/n), duration(float64(r.TransferNS)/n), duration(float64(r.WaitingNS)/n))
-	t := d.table("rrrrrl", "caused", "last in", "waited", "transfer", "compute", "")
+	t := d.table("rrrrrl", "made others wait", "arrived last", "waited", "transfer", "compute", "rank")
 	for _, m := range first(r.Ranks, top) {
 		t.row(duration(m.CausedNS), share(m.Last, m.Collectives), duration(m.WaitingNS), duration(m.TransferNS), duration(m.ComputeNS), name(&m))
 	}

@@ -34,20 +34,26 @@ func size[T number](bytes T) string { return scaled(float64(bytes), "B", "kB", "
 func count[T number](n T) string { return humanize.Commaf(math.Round(float64(n)*100) / 100) }
 
 func plural[T number](n T, noun string) string {
-	switch {
-	case n == 1:
-	case strings.HasSuffix(noun, "ss"), strings.HasSuffix(noun, "ch"):
-		noun += "es"
-	case strings.HasSuffix(noun, "py"):
-		noun = strings.TrimSuffix(noun, "y") + "ies"
-	default:
-		noun += "s"
+	if n != 1 {
+		noun = pluralOf(noun)
 	}
 	return count(n) + " " + noun
 }
 
+func pluralOf(noun string) string {
+	switch {
+	case strings.HasSuffix(noun, "ss"), strings.HasSuffix(noun, "ch"):
+		return noun + "es"
+	case strings.HasSuffix(noun, "py"):
+		return strings.TrimSuffix(noun, "y") + "ies"
+	}
+	return noun + "s"
+}
+
 func percent(fraction float64) string {
-	if p := math.Abs(fraction * 100); p < 9.95 && p > 0 {
+	if p := math.Abs(fraction * 100); p < 0.05 && p > 0 {
+		return "0.0%" // never with a minus
+	} else if p < 9.95 && p > 0 {
 		return fmt.Sprintf("%.1f%%", fraction*100)
 	}
 	return fmt.Sprintf("%.0f%%", fraction*100)

@@ -77,7 +77,8 @@ func (r Rank) Write(sink record.Sink) (*record.Run, error) {
 		}
 		end := now - 100_000 + record.Time(own.Int64N(int64(2*r.Jitter+1))) - r.Jitter
 		emit(record.HIP, thread, "hipExtLaunchKernel", computed+100, computed+900)
-		emit(record.Kernel, stream, "ncclDevKernel_Generic", computed+2000+record.Time(own.IntN(500_000)), end, record.Arg{Name: "true_end", Value: record.Int(int64(end))})
+		emit(record.Kernel, stream, "ncclDevKernel_Generic", computed+2000+record.Time(own.IntN(500_000)), end, record.Arg{Name: "true_end", Value: record.Int(int64(end))},
+			record.Arg{Name: record.ArgCommunicator, Value: record.Pointer(0x55d0c8000000 + uint64(r.Rank)<<20)}) // a handle differs in each process
 		emit(record.Marker, thread, fmt.Sprint("step ", step), start, now)
 		if run.End = clock(now); step == r.First {
 			run.Start = clock(start)
