@@ -124,7 +124,7 @@ func (p *Process) operationEvent(q *queue, op *operation, start, end record.Time
 		addArg(e, record.ArgCollective, record.String(collective.Name))
 		addArg(e, record.ArgBytes, record.Uint(collective.Bytes))
 		addArg(e, "datatype", record.String(collective.Type))
-		addArg(e, "comm", record.Pointer(collective.Communicator))
+		addArg(e, record.ArgCommunicator, record.Pointer(collective.Communicator))
 	}
 	return e
 }

@@ -1,6 +1,8 @@
 /* Copies that the runtime gives to a copy engine. */
 #include "runtime.h"
 
+#include <stdlib.h>
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gt_cells cells;
 
@@ -106,6 +108,63 @@ static uint32_t on_rect_copy(const uint64_t *target, const void *target_at, cons
 			      direction, waits, on, a.signal));
 }
 
+/* Version 1 of hsa_amd_memory_copy_op_t. With entries, some of its fields point to lists. */
+struct batched_copy {
+	uint16_t version, type, entries, traffic_class;
+	uint64_t signal, source, source_agent, target_agent, target, bytes, rest[9];
+};
+_Static_assert(sizeof(struct batched_copy) == 128, "as in hsa_ext_amd.h");
+
+/* An operation's entries share one signal, so they are one copy, with the first one's ends. */
+static struct gt_copy as_one(const struct batched_copy *op)
+{
+	enum { BROADCAST = 1 };
+	struct gt_copy copy = {.source = op->source, .target = op->target, .source_agent = op->source_agent,
+			       .target_agent = op->target_agent, .bytes = op->bytes, .signal = op->signal};
+
+	if (!op->entries)
+		return copy;
+	if (!op->source || !op->target || !op->target_agent || !op->bytes)
+		return (struct gt_copy){.signal = op->signal}; /* for the runtime to refuse */
+	copy.target = *(const uint64_t *)op->target;
+	copy.target_agent = *(const uint64_t *)op->target_agent;
+	if (op->type == BROADCAST) {
+		copy.bytes *= op->entries;
+		return copy;
+	}
+	copy.source = *(const uint64_t *)op->source;
+	copy.bytes = 0;
+	for (size_t i = 0; i < op->entries; i++)
+		copy.bytes += ((const uint64_t *)op->bytes)[i];
+	return copy;
+}
+
+static uint32_t on_batch_copy(const struct batched_copy *ops, uint32_t count, uint32_t waits, const uint64_t *on)
+{
+	bool known = ops && count;
+
+	for (uint32_t i = 0; known && i < count; i++)
+		known = ops[i].version == 1;
+	struct batched_copy *ours = known ? malloc(count * (sizeof *ours + sizeof(struct attempt))) : NULL;
+	if (!ours) {
+		uint32_t status = HSA(hsa_amd_memory_async_batch_copy, ops, count, waits, on);
+		if (status == HSA_SUCCESS)
+			gt_notice(GT_NOTICE_UNHOOKED, ID_hsa_amd_memory_async_batch_copy);
+		return status;
+	}
+	struct attempt *attempts = (struct attempt *)(ours + count);
+	for (uint32_t i = 0; i < count; i++) {
+		attempts[i] = begin(as_one(&ops[i]));
+		ours[i] = ops[i];
+		ours[i].signal = attempts[i].signal;
+	}
+	uint32_t status = HSA(hsa_amd_memory_async_batch_copy, ours, count, waits, on);
+	for (uint32_t i = 0; i < count; i++)
+		finish(&attempts[i], status);
+	free(ours);
+	return status;
+}
+
 /* HIP turns copy profiling off again when it has no use for it. */
 static uint32_t on_set_profiling(bool enable)
 {
@@ -120,4 +179,5 @@ void gt_copies_start(void)
 	HOOK(hsa_amd_memory_async_copy, on_copy);
 	HOOK(hsa_amd_memory_async_copy_on_engine, on_engine_copy);
 	HOOK(hsa_amd_memory_async_copy_rect, on_rect_copy);
+	HOOK(hsa_amd_memory_async_batch_copy, on_batch_copy);
 }

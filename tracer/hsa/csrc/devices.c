@@ -32,18 +32,24 @@ uint32_t gt_gpu_of(uint64_t agent)
 	return GT_NO_DEVICE;
 }
 
-static uint32_t describe_pool(uint64_t handle, struct gt_device *device)
+static uint32_t measure_pool(uint64_t handle, struct gt_device *device)
+{
+	uint64_t size = 0;
+
+	HSA(hsa_amd_memory_pool_get_info, handle, POOL_SIZE, &size);
+	if (size > device->memory_bytes)
+		device->memory_bytes = size;
+	return HSA_SUCCESS;
+}
+
+static uint32_t describe_pool(uint64_t handle, const struct gt_device *device)
 {
 	uint32_t segment = -1, flags = 0;
-	uint64_t size = 0;
 
 	HSA(hsa_amd_memory_pool_get_info, handle, POOL_SEGMENT, &segment);
 	if (segment != SEGMENT_GLOBAL)
 		return HSA_SUCCESS;
 	HSA(hsa_amd_memory_pool_get_info, handle, POOL_FLAGS, &flags);
-	HSA(hsa_amd_memory_pool_get_info, handle, POOL_SIZE, &size);
-	if (size > device->memory_bytes)
-		device->memory_bytes = size;
 	if (device->header.id == GT_NO_DEVICE && flags & POOL_FINE_GRAINED && !gt_host_pool)
 		gt_host_pool = handle;
 	struct gt_pool pool = {{.kind = GT_KIND_POOL, .id = device->header.id}, handle, flags};
@@ -77,7 +83,7 @@ static uint32_t describe_agent(uint64_t agent, void *unused)
 		return HSA_SUCCESS;
 
 	d.header.id = gt_gpu_count++;
-	HSA(hsa_amd_agent_iterate_memory_pools, agent, describe_pool, &d);
+	HSA(hsa_amd_agent_iterate_memory_pools, agent, measure_pool, &d);
 	HSA(hsa_agent_get_info, agent, AGENT_NAME, d.arch);
 	HSA(hsa_agent_get_info, agent, AGENT_PRODUCT, d.model);
 	HSA(hsa_agent_get_info, agent, AGENT_UUID, d.uuid);
@@ -87,6 +93,7 @@ static uint32_t describe_agent(uint64_t agent, void *unused)
 	HSA(hsa_agent_get_info, agent, AGENT_CLOCK_MHZ, &d.clock_mhz);
 	const char *visible = visible_devices();
 	gt_emit(&d, sizeof d, visible, strlen(visible));
+	HSA(hsa_amd_agent_iterate_memory_pools, agent, describe_pool, &d); /* after the device that they name */
 
 	struct gt_gpu *gpu = &gt_gpus[d.header.id];
 	*gpu = (struct gt_gpu){.agent = agent, .driver_id = gt_driver_id(agent, d.domain, d.bdf)};

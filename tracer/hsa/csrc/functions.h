@@ -202,14 +202,25 @@
 	X(hsa_amd_signal_wait_all, AMD, 71, -1, -1) \
 	X(hsa_amd_memory_get_preferred_copy_engine, AMD, 72, -1, -1) \
 	X(hsa_amd_portable_export_dmabuf_v2, AMD, 73, -1, -1) \
+	X(hsa_amd_ais_file_write, AMD, 74, -1, -1) \
+	X(hsa_amd_ais_file_read, AMD, 75, -1, -1) \
 	X(hsa_amd_counted_queue_acquire, AMD, 76, -1, -1) \
 	X(hsa_amd_counted_queue_release, AMD, 77, -1, -1) \
 	X(hsa_amd_memory_async_batch_copy, AMD, 78, -1, -1) \
+	X(hsa_amd_agent_preload, AMD, 79, -1, -1) \
 	X(hsa_amd_svm_discard_batch_async, AMD, 80, -1, -1) \
 	X(hsa_amd_signal_get_event_id, AMD, 81, -1, -1) \
+	X(hsa_amd_external_semaphore_handle_open, AMD, 82, -1, -1) \
+	X(hsa_amd_external_semaphore_handle_close, AMD, 83, -1, -1) \
+	X(hsa_amd_vmem_export_fabric_handle, AMD, 84, -1, -1) \
+	X(hsa_amd_vmem_import_fabric_handle, AMD, 85, -1, -1) \
 	X(hsa_amd_queue_create, AMD, 86, -1, -1) \
+	X(hsa_amd_queue_signal_external_semaphore, AMD, 87, -1, -1) \
+	X(hsa_amd_queue_wait_external_semaphore, AMD, 88, -1, -1) \
 	X(hsa_amd_image_create_v2, AMD, 89, -1, -1) \
 	X(hsa_amd_interop_map_buffer_with_size, AMD, 90, -1, -1) \
+	X(hsa_amd_svm_discard_and_prefetch_batch_async, AMD, 91, -1, -1) \
+	X(hsa_amd_signal_create_v2, AMD, 92, -1, -1) \
 	X(hsa_ext_image_get_capability, IMAGE, 0, -1, -1) \
 	X(hsa_ext_image_data_get_info, IMAGE, 1, -1, -1) \
 	X(hsa_ext_image_create, IMAGE, 2, -1, -1) \

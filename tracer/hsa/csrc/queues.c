@@ -87,8 +87,8 @@ static uint32_t watch(struct hsa_queue *queue, uint32_t gpu, uint32_t asked, boo
  * The queue gets twice the room that was asked for, and the handler never lets it fill: ROCr
  * mishandles a full intercept queue, and adds packets to it.
  */
-static uint32_t on_create(uint64_t agent, uint32_t size, uint32_t type, void *callback, void *data,
-			  uint32_t scratch, uint32_t lds, struct hsa_queue **queue)
+uint32_t gt_create_queue(uint64_t agent, uint32_t size, uint32_t type, void *callback, void *data,
+			 uint32_t scratch, uint32_t lds, struct hsa_queue **queue)
 {
 	uint32_t gpu = gt_gpu_of(agent), most = 0, intercepted = HSA_SUCCESS;
 
@@ -177,18 +177,6 @@ ORDERS(DEFINE_RESERVING)
 DEFINE_STORE(relaxed)
 DEFINE_STORE(screlease)
 
-/* Newer ways to make GPU work. They pass through, and the trace says that they were used. */
-#define UNTIMED(X) X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_memory_async_batch_copy)
-#define DEFINE_UNTIMED(name)                                                                       \
-	static uint32_t on_##name(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,      \
-				  uint64_t f, uint64_t g)                                          \
-	{                                                                                          \
-		gt_notice(GT_NOTICE_UNHOOKED, ID_##name);                                          \
-		return HSA(name, a, b, c, d, e, f, g);                                             \
-	}
-#define INSTALL_UNTIMED(name) HOOK(name, on_##name);
-UNTIMED(DEFINE_UNTIMED)
-
 void gt_queues_start(void)
 {
 	for (size_t i = 0; i < BUCKETS; i++) /* queues of a runtime that has shut down */
@@ -197,11 +185,11 @@ void gt_queues_start(void)
 				free(q->causes);
 				q->handle = 0;
 			}
-	HOOK(hsa_queue_create, on_create);
+	HOOK(hsa_queue_create, gt_create_queue);
 	HOOK(hsa_queue_destroy, on_destroy);
 	HOOK(hsa_amd_profiling_set_profiler_enabled, on_set_profiling);
 	HOOK(hsa_queue_store_write_index_relaxed, on_store_relaxed);
 	HOOK(hsa_queue_store_write_index_screlease, on_store_screlease);
 	ORDERS(INSTALL_RESERVING)
-	UNTIMED(INSTALL_UNTIMED)
+	gt_newer_queues_start();
 }

@@ -126,6 +126,9 @@ struct gt_hardware_queue {
 typedef void gt_packet_writer(const void *packets, uint64_t count);
 void gt_on_packets(const void *packets, uint64_t count, uint64_t index, void *queue, gt_packet_writer *write);
 void gt_queues_start(void);
+uint32_t gt_create_queue(uint64_t agent, uint32_t size, uint32_t type, void *callback, void *data,
+			 uint32_t scratch, uint32_t lds, struct hsa_queue **queue);
+void gt_newer_queues_start(void); /* newqueues.c */
 uint32_t gt_queue_with_id(uint64_t id); /* its number, or 0 if it is not one of ours */
 
 void gt_copies_start(void);

@@ -3,7 +3,8 @@
 #include "runtime.h"
 
 #define API GT_API_HSA
-static void *next[221];
+static void *next[232];
+typedef struct { uint32_t words[4]; } gt_bytes16;
 
 WRAPPER(ENTRY_ALWAYS, hsa_init, 0, STATUS, 0, 0,
 	(void), (),
@@ -802,91 +803,135 @@ WRAPPER(ENTRY, hsa_amd_portable_export_dmabuf_v2, 198, STATUS, 40, 56,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4), (a0, a1, a2, a3, a4),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 8), , OUT(16, 40, 4) OUT(24, 48, 8), )
 
-WRAPPER(ENTRY, hsa_amd_counted_queue_acquire, 199, STATUS, 48, 56,
+WRAPPER(ENTRY, hsa_amd_ais_file_write, 199, STATUS, 48, 60,
+	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 8) STORE(40, a5, 8), , OUT(32, 48, 8) OUT(40, 56, 4), )
+
+WRAPPER(ENTRY, hsa_amd_ais_file_read, 200, STATUS, 48, 60,
+	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 8) STORE(40, a5, 8), , OUT(32, 48, 8) OUT(40, 56, 4), )
+
+WRAPPER(ENTRY, hsa_amd_counted_queue_acquire, 201, STATUS, 48, 56,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5, gt_word a6), (a0, a1, a2, a3, a4, a5, a6),
 	, STORE(0, a0, 8) STORE(8, a1, 4) STORE(12, a2, 4) STORE(16, a3, 8) STORE(24, a4, 8) STORE(32, a5, 8) STORE(40, a6, 8), , OUT(40, 48, 8), )
 
-WRAPPER(ENTRY, hsa_amd_counted_queue_release, 200, STATUS, 8, 8,
+WRAPPER(ENTRY, hsa_amd_counted_queue_release, 202, STATUS, 8, 8,
 	(gt_word a0), (a0),
 	, STORE(0, a0, 8), , , )
 
-WRAPPER(ENTRY, hsa_amd_memory_async_batch_copy, 201, STATUS, 24, 24,
+WRAPPER(ENTRY, hsa_amd_memory_async_batch_copy, 203, STATUS, 24, 24,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3), (a0, a1, a2, a3),
 	, STORE(0, a0, 8) STORE(8, a1, 4) STORE(12, a2, 4) STORE(16, a3, 8), , , )
 
-WRAPPER(ENTRY, hsa_amd_svm_discard_batch_async, 202, STATUS, 40, 40,
+WRAPPER(ENTRY, hsa_amd_agent_preload, 204, STATUS, 16, 16,
+	(gt_word a0, gt_word a1), (a0, a1),
+	, STORE(0, a0, 8) STORE(8, a1, 8), , , )
+
+WRAPPER(ENTRY, hsa_amd_svm_discard_batch_async, 205, STATUS, 40, 40,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 4) STORE(20, a3, 4) STORE(24, a4, 8) STORE(32, a5, 8), , , )
 
-WRAPPER(ENTRY, hsa_amd_signal_get_event_id, 203, STATUS, 16, 20,
+WRAPPER(ENTRY, hsa_amd_signal_get_event_id, 206, STATUS, 16, 20,
 	(gt_word a0, gt_word a1), (a0, a1),
 	, STORE(0, a0, 8) STORE(8, a1, 8), , OUT(8, 16, 4), )
 
-WRAPPER(ENTRY, hsa_amd_queue_create, 204, STATUS, 24, 24,
+WRAPPER(ENTRY, hsa_amd_external_semaphore_handle_open, 207, STATUS, 24, 32,
+	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8), , OUT(16, 24, 8), )
+
+WRAPPER(ENTRY, hsa_amd_external_semaphore_handle_close, 208, STATUS, 8, 8,
+	(gt_word a0), (a0),
+	, STORE(0, a0, 8), , , )
+
+WRAPPER(ENTRY, hsa_amd_vmem_export_fabric_handle, 209, STATUS, 24, 24,
+	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8), , , )
+
+WRAPPER(ENTRY, hsa_amd_vmem_import_fabric_handle, 210, STATUS, 24, 32,
+	(gt_bytes16 a0, gt_word a1), (a0, a1),
+	, STORE(0, a0, 16) STORE(16, a1, 8), , OUT(16, 24, 8), )
+
+WRAPPER(ENTRY, hsa_amd_queue_create, 211, STATUS, 24, 24,
 	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 4), , , )
 
-WRAPPER(ENTRY, hsa_amd_image_create_v2, 205, STATUS, 48, 64,
+WRAPPER(ENTRY, hsa_amd_queue_signal_external_semaphore, 212, STATUS, 24, 24,
+	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8), , , )
+
+WRAPPER(ENTRY, hsa_amd_queue_wait_external_semaphore, 213, STATUS, 24, 24,
+	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8), , , )
+
+WRAPPER(ENTRY, hsa_amd_image_create_v2, 214, STATUS, 48, 64,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 4) STORE(40, a5, 8), , IN(16, 48, 8) OUT(40, 56, 8), )
 
-WRAPPER(ENTRY, hsa_amd_interop_map_buffer_with_size, 206, STATUS, 64, 96,
+WRAPPER(ENTRY, hsa_amd_interop_map_buffer_with_size, 215, STATUS, 64, 96,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5, gt_word a6, gt_word a7, gt_word a8), (a0, a1, a2, a3, a4, a5, a6, a7, a8),
 	, STORE(0, a0, 4) STORE(8, a1, 8) STORE(16, a2, 4) STORE(20, a3, 4) STORE(24, a4, 8) STORE(32, a5, 8) STORE(40, a6, 8) STORE(48, a7, 8) STORE(56, a8, 8), , OUT(32, 64, 8) OUT(40, 72, 8) OUT(48, 80, 8) OUT(56, 88, 8), )
 
-WRAPPER(ENTRY, hsa_ext_image_get_capability, 207, STATUS, 32, 44,
+WRAPPER(ENTRY, hsa_amd_svm_discard_and_prefetch_batch_async, 216, STATUS, 56, 56,
+	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5, gt_word a6, gt_word a7), (a0, a1, a2, a3, a4, a5, a6, a7),
+	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 4) STORE(24, a3, 8) STORE(32, a4, 4) STORE(36, a5, 4) STORE(40, a6, 8) STORE(48, a7, 8), , , )
+
+WRAPPER(ENTRY, hsa_amd_signal_create_v2, 217, STATUS, 16, 16,
+	(gt_word a0, gt_word a1), (a0, a1),
+	, STORE(0, a0, 8) STORE(8, a1, 4), , , )
+
+WRAPPER(ENTRY, hsa_ext_image_get_capability, 218, STATUS, 32, 44,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3), (a0, a1, a2, a3),
 	, STORE(0, a0, 8) STORE(8, a1, 4) STORE(16, a2, 8) STORE(24, a3, 8), , IN(16, 32, 8) OUT(24, 40, 4), )
 
-WRAPPER(ENTRY, hsa_ext_image_data_get_info, 208, STATUS, 32, 96,
+WRAPPER(ENTRY, hsa_ext_image_data_get_info, 219, STATUS, 32, 96,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3), (a0, a1, a2, a3),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 4) STORE(24, a3, 8), , IN(8, 32, 48) OUT(24, 80, 16), )
 
-WRAPPER(ENTRY, hsa_ext_image_create, 209, STATUS, 40, 96,
+WRAPPER(ENTRY, hsa_ext_image_create, 220, STATUS, 40, 96,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4), (a0, a1, a2, a3, a4),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 4) STORE(32, a4, 8), , IN(8, 40, 48) OUT(32, 88, 8), )
 
-WRAPPER(ENTRY, hsa_ext_image_import, 210, STATUS, 48, 72,
+WRAPPER(ENTRY, hsa_ext_image_import, 221, STATUS, 48, 72,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 8) STORE(40, a5, 8), , IN(40, 48, 24), )
 
-WRAPPER(ENTRY, hsa_ext_image_export, 211, STATUS, 48, 72,
+WRAPPER(ENTRY, hsa_ext_image_export, 222, STATUS, 48, 72,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 8) STORE(40, a5, 8), , IN(40, 48, 24), )
 
-WRAPPER(ENTRY, hsa_ext_image_copy, 212, STATUS, 48, 84,
+WRAPPER(ENTRY, hsa_ext_image_copy, 223, STATUS, 48, 84,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5), (a0, a1, a2, a3, a4, a5),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8) STORE(32, a4, 8) STORE(40, a5, 8), , IN(16, 48, 12) IN(32, 60, 12) IN(40, 72, 12), )
 
-WRAPPER(ENTRY, hsa_ext_image_clear, 213, STATUS, 32, 56,
+WRAPPER(ENTRY, hsa_ext_image_clear, 224, STATUS, 32, 56,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3), (a0, a1, a2, a3),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 8), , IN(24, 32, 24), )
 
-WRAPPER(ENTRY, hsa_ext_image_destroy, 214, STATUS, 16, 16,
+WRAPPER(ENTRY, hsa_ext_image_destroy, 225, STATUS, 16, 16,
 	(gt_word a0, gt_word a1), (a0, a1),
 	, STORE(0, a0, 8) STORE(8, a1, 8), , , )
 
-WRAPPER(ENTRY, hsa_ext_sampler_create, 215, STATUS, 24, 48,
+WRAPPER(ENTRY, hsa_ext_sampler_create, 226, STATUS, 24, 48,
 	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8), , IN(8, 24, 12) OUT(16, 40, 8), )
 
-WRAPPER(ENTRY, hsa_ext_sampler_destroy, 216, STATUS, 16, 16,
+WRAPPER(ENTRY, hsa_ext_sampler_destroy, 227, STATUS, 16, 16,
 	(gt_word a0, gt_word a1), (a0, a1),
 	, STORE(0, a0, 8) STORE(8, a1, 8), , , )
 
-WRAPPER(ENTRY, hsa_ext_image_get_capability_with_layout, 217, STATUS, 40, 52,
+WRAPPER(ENTRY, hsa_ext_image_get_capability_with_layout, 228, STATUS, 40, 52,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4), (a0, a1, a2, a3, a4),
 	, STORE(0, a0, 8) STORE(8, a1, 4) STORE(16, a2, 8) STORE(24, a3, 4) STORE(32, a4, 8), , IN(16, 40, 8) OUT(32, 48, 4), )
 
-WRAPPER(ENTRY, hsa_ext_image_data_get_info_with_layout, 218, STATUS, 48, 112,
+WRAPPER(ENTRY, hsa_ext_image_data_get_info_with_layout, 229, STATUS, 48, 112,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5, gt_word a6), (a0, a1, a2, a3, a4, a5, a6),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 4) STORE(20, a3, 4) STORE(24, a4, 8) STORE(32, a5, 8) STORE(40, a6, 8), , IN(8, 48, 48) OUT(40, 96, 16), )
 
-WRAPPER(ENTRY, hsa_ext_image_create_with_layout, 219, STATUS, 56, 112,
+WRAPPER(ENTRY, hsa_ext_image_create_with_layout, 230, STATUS, 56, 112,
 	(gt_word a0, gt_word a1, gt_word a2, gt_word a3, gt_word a4, gt_word a5, gt_word a6, gt_word a7), (a0, a1, a2, a3, a4, a5, a6, a7),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8) STORE(24, a3, 4) STORE(28, a4, 4) STORE(32, a5, 8) STORE(40, a6, 8) STORE(48, a7, 8), , IN(8, 56, 48) OUT(48, 104, 8), )
 
-WRAPPER(ENTRY, hsa_ext_sampler_create_v2, 220, STATUS, 24, 40,
+WRAPPER(ENTRY, hsa_ext_sampler_create_v2, 231, STATUS, 24, 40,
 	(gt_word a0, gt_word a1, gt_word a2), (a0, a1, a2),
 	, STORE(0, a0, 8) STORE(8, a1, 8) STORE(16, a2, 8), , IN(8, 24, 8) OUT(16, 32, 8), )
 
@@ -1090,14 +1135,25 @@ static const struct gt_function functions[] = {
 	{"hsa_amd_signal_wait_all", "", (void *)gt_hsa_amd_signal_wait_all},
 	{"hsa_amd_memory_get_preferred_copy_engine", "", (void *)gt_hsa_amd_memory_get_preferred_copy_engine},
 	{"hsa_amd_portable_export_dmabuf_v2", "", (void *)gt_hsa_amd_portable_export_dmabuf_v2},
+	{"hsa_amd_ais_file_write", "", (void *)gt_hsa_amd_ais_file_write},
+	{"hsa_amd_ais_file_read", "", (void *)gt_hsa_amd_ais_file_read},
 	{"hsa_amd_counted_queue_acquire", "", (void *)gt_hsa_amd_counted_queue_acquire},
 	{"hsa_amd_counted_queue_release", "", (void *)gt_hsa_amd_counted_queue_release},
 	{"hsa_amd_memory_async_batch_copy", "", (void *)gt_hsa_amd_memory_async_batch_copy},
+	{"hsa_amd_agent_preload", "", (void *)gt_hsa_amd_agent_preload},
 	{"hsa_amd_svm_discard_batch_async", "", (void *)gt_hsa_amd_svm_discard_batch_async},
 	{"hsa_amd_signal_get_event_id", "", (void *)gt_hsa_amd_signal_get_event_id},
+	{"hsa_amd_external_semaphore_handle_open", "", (void *)gt_hsa_amd_external_semaphore_handle_open},
+	{"hsa_amd_external_semaphore_handle_close", "", (void *)gt_hsa_amd_external_semaphore_handle_close},
+	{"hsa_amd_vmem_export_fabric_handle", "", (void *)gt_hsa_amd_vmem_export_fabric_handle},
+	{"hsa_amd_vmem_import_fabric_handle", "", (void *)gt_hsa_amd_vmem_import_fabric_handle},
 	{"hsa_amd_queue_create", "", (void *)gt_hsa_amd_queue_create},
+	{"hsa_amd_queue_signal_external_semaphore", "", (void *)gt_hsa_amd_queue_signal_external_semaphore},
+	{"hsa_amd_queue_wait_external_semaphore", "", (void *)gt_hsa_amd_queue_wait_external_semaphore},
 	{"hsa_amd_image_create_v2", "", (void *)gt_hsa_amd_image_create_v2},
 	{"hsa_amd_interop_map_buffer_with_size", "", (void *)gt_hsa_amd_interop_map_buffer_with_size},
+	{"hsa_amd_svm_discard_and_prefetch_batch_async", "", (void *)gt_hsa_amd_svm_discard_and_prefetch_batch_async},
+	{"hsa_amd_signal_create_v2", "", (void *)gt_hsa_amd_signal_create_v2},
 	{"hsa_ext_image_get_capability", "", (void *)gt_hsa_ext_image_get_capability},
 	{"hsa_ext_image_data_get_info", "", (void *)gt_hsa_ext_image_data_get_info},
 	{"hsa_ext_image_create", "", (void *)gt_hsa_ext_image_create},
