@@ -47,7 +47,7 @@ func (p *Process) finish(q *queue, at int, force bool) bool {
 	if c != nil {
 		c.engineBytes += op.bytes
 	}
-	if e.End >= q.lastEnd {
+	if q.finished++; e.End >= q.lastEnd {
 		q.lastEnd = e.End
 		q.lastDone = done{e.Category, e.Name, e.Track, e.Start, e.End}
 	}
@@ -72,12 +72,14 @@ type done struct {
 	start, end record.Time
 }
 
-// WriteLastFinished writes each queue's last finished operation to sink again.
+// WriteLastFinished writes each queue's last finished operation to sink again,
+// with how many have finished there as its argument "finished".
 func (p *Process) WriteLastFinished(sink record.Sink) {
 	for _, q := range p.queueList {
 		if d := q.lastDone; d.track != nil {
 			e := p.begin(record.Span, d.category, d.name, d.track, d.start, d.end)
 			addPlace(e, q)
+			addArg(e, "finished", record.Int(q.finished))
 			_ = sink.Write(e) // a sink reports its error again when it is finished
 		}
 	}

@@ -38,6 +38,7 @@ type queue struct {
 
 	lastEnd  record.Time // of the last operation written
 	lastDone done
+	finished int64
 }
 
 // An operation is a kernel, copy, fill or barrier that waits for its times.
