@@ -21,6 +21,8 @@ const (
 	Runtime                   // queues, code objects, scratch, and queued-work counters
 	Recorder                  // gotrace's own stalls, gaps and windows
 	Telemetry                 // clocks, power, temperature and hardware counters
+	Sched                     // a host thread's state: running, waiting for a CPU or asleep
+	Sample                    // a host thread's call stack at one moment
 )
 
 var categoryNames = [...]string{
@@ -28,6 +30,7 @@ var categoryNames = [...]string{
 	Kernel: "kernel", Copy: "copy", Fill: "fill", Barrier: "barrier",
 	Marker: "marker", GPUMarker: "gpu_marker", Operator: "operator",
 	Memory: "memory", Runtime: "runtime", Recorder: "gotrace", Telemetry: "telemetry",
+	Sched: "sched", Sample: "sample",
 }
 
 // String returns the name under which traces store the category.

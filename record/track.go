@@ -9,6 +9,7 @@ const (
 	StreamTrack                   // GPU work; ID is the stream's number
 	RangeTrack                    // ranges of no one thread; with a Device, those drawn over stream ID
 	CounterTrack                  // samples of one quantity, of the Device if there is one
+	CPUTrack                      // the Sched spans and Sample instants of a host thread; ID is its thread id
 )
 
 // A Track is a row of the timeline. A source uses one *Track for all of a

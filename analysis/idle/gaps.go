@@ -137,7 +137,7 @@ func (w *walk) gap(before, after span) {
 		if call.length() <= launchCall {
 			w.blameLaunch(from, to)
 		} else {
-			w.inCall(span{from, to, 0, call.name})
+			w.next.offCPU.split(from, to, w.blameScheduler, func(from, to record.Time) { w.inCall(span{from, to, 0, call.name}) })
 		}
 	})
 	w.queued(returned, to)
@@ -184,7 +184,7 @@ func (w *walk) onHost(from, to record.Time, brief bool) {
 			w.inCall(s)
 		}
 	}
-	w.next.offCPU.split(from, to, func(s span) { w.blame(OffCPU, "", s.start, s.end) }, func(from, to record.Time) {
+	w.next.offCPU.split(from, to, w.blameScheduler, func(from, to record.Time) {
 		w.next.calls.split(from, to, inCall, func(from, to record.Time) { w.previous.calls.split(from, to, inCall, outside) })
 	})
 }
@@ -218,6 +218,8 @@ func (w *walk) inCall(s span) {
 		w.find(Allocation, n.text, s, w.next)
 	}
 }
+
+func (w *walk) blameScheduler(s span) { w.blame(OffCPU, "", s.start, s.end) }
 
 func (w *walk) blameCopy(s span) {
 	n := &w.names[s.name]

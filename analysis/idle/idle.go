@@ -121,6 +121,9 @@ func (a *Analysis) Write(e *record.Event) error {
 	case onThread && c == record.Marker:
 		t := entry(p.threads, e.Track.ID)
 		t.ranges = append(t.ranges, a.span(e))
+	case c == record.Sched && e.Name == record.StateRunnable:
+		t := entry(p.threads, e.Track.ID)
+		t.offCPU = append(t.offCPU, a.span(e))
 	case c == record.Marker:
 		p.shared = append(p.shared, a.span(e))
 	}

@@ -22,7 +22,7 @@ const maxArgs = 1 << 16
 var errTooManyArgs = refusal{fmt.Errorf("an event is over the limit of %d arguments", maxArgs)}
 
 // An ownTrace is the state of reading a file that gotrace wrote. There, the
-// end of a span is the packet after its beginning.
+// end of a span is the packet after its beginning, unless the span is hidden.
 type ownTrace struct {
 	*reader
 	tracks   map[uint64]*record.Track
@@ -68,7 +68,7 @@ func (d *ownTrace) packet(s *sequence, p *packet) error {
 			return err
 		}
 	}
-	if d.begun = e.Kind == record.Span && e.Flags&record.Unfinished == 0; d.begun {
+	if d.begun = e.Kind == record.Span && e.Flags&record.Unfinished == 0 && !p.hidden; d.begun {
 		return nil
 	}
 	return d.emit(e)

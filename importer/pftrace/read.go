@@ -180,7 +180,7 @@ func (d *reader) expand(field protowire.Number, data []byte) (packets []byte, er
 // absent are nil or zero.
 type packet struct {
 	timestamp                  uint64
-	timed, cleared             bool
+	timed, cleared, hidden     bool
 	sequence, clock            uint32
 	event, detail, control     []byte
 	interned, defaults, clocks []byte
@@ -200,6 +200,10 @@ func (d *reader) packet(b []byte, inChunk bool) error {
 			p.cleared = p.cleared || f.value&pb.StateCleared != 0
 		case pb.PacketTrackEvent:
 			p.event = f.bytes
+		case pb.PacketHidden:
+			if d.own != nil {
+				p.event, p.hidden = f.bytes, true
+			}
 		case pb.PacketClock:
 			p.clock = uint32(f.value)
 		case pb.PacketDetail:

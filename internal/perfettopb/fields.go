@@ -25,6 +25,7 @@ const Notice = " (this trace needs Perfetto v58+, or: gotrace convert --compress
 const (
 	TracePacketField = 1
 
+	PacketFtrace        = 1
 	PacketClockSnapshot = 6
 	PacketTimestamp     = 8
 	PacketSequence      = 10
@@ -37,7 +38,9 @@ const (
 	PacketClock         = 58
 	PacketDefaults      = 59
 	PacketDescriptor    = 60
+	PacketSample        = 66
 	PacketZstd          = 133
+	PacketHidden        = 2045
 	PacketControl       = 2046
 	PacketDetail        = 2047
 
@@ -69,11 +72,40 @@ const (
 	InternedCategories = 1
 	InternedNames      = 2
 	InternedArgNames   = 3
+	InternedFunctions  = 5
+	InternedPaths      = 17
 	InternedStrings    = 29
 
 	TextID    = 1
 	TextShown = 2
 	TextExact = 2047
+
+	BundleCPU   = 1
+	BundleEvent = 2
+
+	FtraceTimestamp = 1
+	FtraceThread    = 2
+	FtraceSwitch    = 4
+	FtraceFlags     = 5
+	FtraceWaking    = 20
+
+	SwitchPrevName     = 1
+	SwitchPrevThread   = 2
+	SwitchPrevPriority = 3
+	SwitchPrevState    = 4
+	SwitchNextName     = 5
+	SwitchNextThread   = 6
+	SwitchNextPriority = 7
+
+	WakingName   = 1
+	WakingThread = 2
+	WakingCPU    = 5
+
+	SampleCPU     = 1
+	SampleProcess = 2
+	SampleThread  = 3
+	SampleStack   = 4
+	SampleMode    = 5
 
 	DetailTrack       = 1
 	DetailFlags       = 2
@@ -106,6 +138,17 @@ const (
 	UnitBytes       = 3
 
 	OrderExplicit = 3
+
+	ModeKernel = 1
+	ModeUser   = 2
+
+	// These are Linux's.
+	FlagInterrupt = 8
+	TaskRunnable  = 0
+	TaskSleeping  = 1
+	TaskBlocked   = 2
+	TaskStopped   = 4
+	TaskDead      = 16
 )
 
 // A flow id holds a correlation id below MaxCorrelation and an ordinal below

@@ -72,6 +72,8 @@ func (x *Trace) GetPacket() []*TracePacket {
 
 type TracePacket struct {
 	state                   protoimpl.MessageState `protogen:"open.v1"`
+	FtraceEvents            *FtraceEventBundle     `protobuf:"bytes,1,opt,name=ftrace_events,json=ftraceEvents" json:"ftrace_events,omitempty"`
+	ProcessTree             *ProcessTree           `protobuf:"bytes,2,opt,name=process_tree,json=processTree" json:"process_tree,omitempty"`
 	ClockSnapshot           *ClockSnapshot         `protobuf:"bytes,6,opt,name=clock_snapshot,json=clockSnapshot" json:"clock_snapshot,omitempty"`
 	Timestamp               *uint64                `protobuf:"varint,8,opt,name=timestamp" json:"timestamp,omitempty"`
 	TrustedPacketSequenceId *uint32                `protobuf:"varint,10,opt,name=trusted_packet_sequence_id,json=trustedPacketSequenceId" json:"trusted_packet_sequence_id,omitempty"`
@@ -84,13 +86,16 @@ type TracePacket struct {
 	TimestampClockId        *uint32                `protobuf:"varint,58,opt,name=timestamp_clock_id,json=timestampClockId" json:"timestamp_clock_id,omitempty"`
 	TracePacketDefaults     *TracePacketDefaults   `protobuf:"bytes,59,opt,name=trace_packet_defaults,json=tracePacketDefaults" json:"trace_packet_defaults,omitempty"`
 	TrackDescriptor         *TrackDescriptor       `protobuf:"bytes,60,opt,name=track_descriptor,json=trackDescriptor" json:"track_descriptor,omitempty"`
+	PerfSample              *PerfSample            `protobuf:"bytes,66,opt,name=perf_sample,json=perfSample" json:"perf_sample,omitempty"`
 	FirstPacketOnSequence   *bool                  `protobuf:"varint,87,opt,name=first_packet_on_sequence,json=firstPacketOnSequence" json:"first_packet_on_sequence,omitempty"`
 	TraceAttributes         *TraceAttributes       `protobuf:"bytes,126,opt,name=trace_attributes,json=traceAttributes" json:"trace_attributes,omitempty"`
 	ZstdCompressedPackets   []byte                 `protobuf:"bytes,133,opt,name=zstd_compressed_packets,json=zstdCompressedPackets" json:"zstd_compressed_packets,omitempty"`
 	// gotrace's own. They sit here because Perfetto passes over unknown fields
 	// of a packet, but counts those of a TrackEvent as errors.
-	Control       *Control `protobuf:"bytes,2046,opt,name=control" json:"control,omitempty"`
-	Detail        *Detail  `protobuf:"bytes,2047,opt,name=detail" json:"detail,omitempty"`
+	// The model's event, where the packet shows it in one of Perfetto's own forms.
+	HiddenEvent   *TrackEvent `protobuf:"bytes,2045,opt,name=hidden_event,json=hiddenEvent" json:"hidden_event,omitempty"`
+	Control       *Control    `protobuf:"bytes,2046,opt,name=control" json:"control,omitempty"`
+	Detail        *Detail     `protobuf:"bytes,2047,opt,name=detail" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +128,20 @@ func (x *TracePacket) ProtoReflect() protoreflect.Message {
 // Deprecated: Use TracePacket.ProtoReflect.Descriptor instead.
 func (*TracePacket) Descriptor() ([]byte, []int) {
 	return file_trace_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TracePacket) GetFtraceEvents() *FtraceEventBundle {
+	if x != nil {
+		return x.FtraceEvents
+	}
+	return nil
+}
+
+func (x *TracePacket) GetProcessTree() *ProcessTree {
+	if x != nil {
+		return x.ProcessTree
+	}
+	return nil
 }
 
 func (x *TracePacket) GetClockSnapshot() *ClockSnapshot {
@@ -209,6 +228,13 @@ func (x *TracePacket) GetTrackDescriptor() *TrackDescriptor {
 	return nil
 }
 
+func (x *TracePacket) GetPerfSample() *PerfSample {
+	if x != nil {
+		return x.PerfSample
+	}
+	return nil
+}
+
 func (x *TracePacket) GetFirstPacketOnSequence() bool {
 	if x != nil && x.FirstPacketOnSequence != nil {
 		return *x.FirstPacketOnSequence
@@ -226,6 +252,13 @@ func (x *TracePacket) GetTraceAttributes() *TraceAttributes {
 func (x *TracePacket) GetZstdCompressedPackets() []byte {
 	if x != nil {
 		return x.ZstdCompressedPackets
+	}
+	return nil
+}
+
+func (x *TracePacket) GetHiddenEvent() *TrackEvent {
+	if x != nil {
+		return x.HiddenEvent
 	}
 	return nil
 }
@@ -1025,6 +1058,11 @@ type InternedData struct {
 	EventCategories             []*InternedText        `protobuf:"bytes,1,rep,name=event_categories,json=eventCategories" json:"event_categories,omitempty"`
 	EventNames                  []*InternedText        `protobuf:"bytes,2,rep,name=event_names,json=eventNames" json:"event_names,omitempty"`
 	DebugAnnotationNames        []*InternedText        `protobuf:"bytes,3,rep,name=debug_annotation_names,json=debugAnnotationNames" json:"debug_annotation_names,omitempty"`
+	FunctionNames               []*InternedText        `protobuf:"bytes,5,rep,name=function_names,json=functionNames" json:"function_names,omitempty"`
+	Frames                      []*Frame               `protobuf:"bytes,6,rep,name=frames" json:"frames,omitempty"`
+	Callstacks                  []*Callstack           `protobuf:"bytes,7,rep,name=callstacks" json:"callstacks,omitempty"`
+	MappingPaths                []*InternedText        `protobuf:"bytes,17,rep,name=mapping_paths,json=mappingPaths" json:"mapping_paths,omitempty"`
+	Mappings                    []*Mapping             `protobuf:"bytes,19,rep,name=mappings" json:"mappings,omitempty"`
 	DebugAnnotationStringValues []*InternedText        `protobuf:"bytes,29,rep,name=debug_annotation_string_values,json=debugAnnotationStringValues" json:"debug_annotation_string_values,omitempty"`
 	unknownFields               protoimpl.UnknownFields
 	sizeCache                   protoimpl.SizeCache
@@ -1077,6 +1115,41 @@ func (x *InternedData) GetEventNames() []*InternedText {
 func (x *InternedData) GetDebugAnnotationNames() []*InternedText {
 	if x != nil {
 		return x.DebugAnnotationNames
+	}
+	return nil
+}
+
+func (x *InternedData) GetFunctionNames() []*InternedText {
+	if x != nil {
+		return x.FunctionNames
+	}
+	return nil
+}
+
+func (x *InternedData) GetFrames() []*Frame {
+	if x != nil {
+		return x.Frames
+	}
+	return nil
+}
+
+func (x *InternedData) GetCallstacks() []*Callstack {
+	if x != nil {
+		return x.Callstacks
+	}
+	return nil
+}
+
+func (x *InternedData) GetMappingPaths() []*InternedText {
+	if x != nil {
+		return x.MappingPaths
+	}
+	return nil
+}
+
+func (x *InternedData) GetMappings() []*Mapping {
+	if x != nil {
+		return x.Mappings
 	}
 	return nil
 }
@@ -1149,6 +1222,630 @@ func (x *InternedText) GetExact() []byte {
 	return nil
 }
 
+type Frame struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Iid            *uint64                `protobuf:"varint,1,opt,name=iid" json:"iid,omitempty"`
+	FunctionNameId *uint64                `protobuf:"varint,2,opt,name=function_name_id,json=functionNameId" json:"function_name_id,omitempty"`
+	MappingId      *uint64                `protobuf:"varint,3,opt,name=mapping_id,json=mappingId" json:"mapping_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Frame) Reset() {
+	*x = Frame{}
+	mi := &file_trace_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Frame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Frame) ProtoMessage() {}
+
+func (x *Frame) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Frame.ProtoReflect.Descriptor instead.
+func (*Frame) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Frame) GetIid() uint64 {
+	if x != nil && x.Iid != nil {
+		return *x.Iid
+	}
+	return 0
+}
+
+func (x *Frame) GetFunctionNameId() uint64 {
+	if x != nil && x.FunctionNameId != nil {
+		return *x.FunctionNameId
+	}
+	return 0
+}
+
+func (x *Frame) GetMappingId() uint64 {
+	if x != nil && x.MappingId != nil {
+		return *x.MappingId
+	}
+	return 0
+}
+
+type Callstack struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Iid           *uint64                `protobuf:"varint,1,opt,name=iid" json:"iid,omitempty"`
+	FrameIds      []uint64               `protobuf:"varint,2,rep,name=frame_ids,json=frameIds" json:"frame_ids,omitempty"` // outermost first
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Callstack) Reset() {
+	*x = Callstack{}
+	mi := &file_trace_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Callstack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Callstack) ProtoMessage() {}
+
+func (x *Callstack) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Callstack.ProtoReflect.Descriptor instead.
+func (*Callstack) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Callstack) GetIid() uint64 {
+	if x != nil && x.Iid != nil {
+		return *x.Iid
+	}
+	return 0
+}
+
+func (x *Callstack) GetFrameIds() []uint64 {
+	if x != nil {
+		return x.FrameIds
+	}
+	return nil
+}
+
+type Mapping struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Iid           *uint64                `protobuf:"varint,1,opt,name=iid" json:"iid,omitempty"`
+	PathStringIds []uint64               `protobuf:"varint,7,rep,name=path_string_ids,json=pathStringIds" json:"path_string_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mapping) Reset() {
+	*x = Mapping{}
+	mi := &file_trace_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mapping) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mapping) ProtoMessage() {}
+
+func (x *Mapping) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mapping.ProtoReflect.Descriptor instead.
+func (*Mapping) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Mapping) GetIid() uint64 {
+	if x != nil && x.Iid != nil {
+		return *x.Iid
+	}
+	return 0
+}
+
+func (x *Mapping) GetPathStringIds() []uint64 {
+	if x != nil {
+		return x.PathStringIds
+	}
+	return nil
+}
+
+type PerfSample struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cpu           *uint32                `protobuf:"varint,1,opt,name=cpu" json:"cpu,omitempty"`
+	Pid           *uint32                `protobuf:"varint,2,opt,name=pid" json:"pid,omitempty"`
+	Tid           *uint32                `protobuf:"varint,3,opt,name=tid" json:"tid,omitempty"`
+	CallstackIid  *uint64                `protobuf:"varint,4,opt,name=callstack_iid,json=callstackIid" json:"callstack_iid,omitempty"`
+	CpuMode       *uint32                `protobuf:"varint,5,opt,name=cpu_mode,json=cpuMode" json:"cpu_mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PerfSample) Reset() {
+	*x = PerfSample{}
+	mi := &file_trace_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PerfSample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PerfSample) ProtoMessage() {}
+
+func (x *PerfSample) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PerfSample.ProtoReflect.Descriptor instead.
+func (*PerfSample) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *PerfSample) GetCpu() uint32 {
+	if x != nil && x.Cpu != nil {
+		return *x.Cpu
+	}
+	return 0
+}
+
+func (x *PerfSample) GetPid() uint32 {
+	if x != nil && x.Pid != nil {
+		return *x.Pid
+	}
+	return 0
+}
+
+func (x *PerfSample) GetTid() uint32 {
+	if x != nil && x.Tid != nil {
+		return *x.Tid
+	}
+	return 0
+}
+
+func (x *PerfSample) GetCallstackIid() uint64 {
+	if x != nil && x.CallstackIid != nil {
+		return *x.CallstackIid
+	}
+	return 0
+}
+
+func (x *PerfSample) GetCpuMode() uint32 {
+	if x != nil && x.CpuMode != nil {
+		return *x.CpuMode
+	}
+	return 0
+}
+
+type ProcessTree struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Threads       []*ProcessTreeThread   `protobuf:"bytes,2,rep,name=threads" json:"threads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessTree) Reset() {
+	*x = ProcessTree{}
+	mi := &file_trace_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessTree) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessTree) ProtoMessage() {}
+
+func (x *ProcessTree) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessTree.ProtoReflect.Descriptor instead.
+func (*ProcessTree) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ProcessTree) GetThreads() []*ProcessTreeThread {
+	if x != nil {
+		return x.Threads
+	}
+	return nil
+}
+
+type ProcessTreeThread struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tid           *int32                 `protobuf:"varint,1,opt,name=tid" json:"tid,omitempty"`
+	Name          *string                `protobuf:"bytes,2,opt,name=name" json:"name,omitempty"`
+	Tgid          *int32                 `protobuf:"varint,3,opt,name=tgid" json:"tgid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessTreeThread) Reset() {
+	*x = ProcessTreeThread{}
+	mi := &file_trace_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessTreeThread) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessTreeThread) ProtoMessage() {}
+
+func (x *ProcessTreeThread) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessTreeThread.ProtoReflect.Descriptor instead.
+func (*ProcessTreeThread) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ProcessTreeThread) GetTid() int32 {
+	if x != nil && x.Tid != nil {
+		return *x.Tid
+	}
+	return 0
+}
+
+func (x *ProcessTreeThread) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
+}
+
+func (x *ProcessTreeThread) GetTgid() int32 {
+	if x != nil && x.Tgid != nil {
+		return *x.Tgid
+	}
+	return 0
+}
+
+type FtraceEventBundle struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cpu           *uint32                `protobuf:"varint,1,opt,name=cpu" json:"cpu,omitempty"`
+	Event         []*FtraceEvent         `protobuf:"bytes,2,rep,name=event" json:"event,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FtraceEventBundle) Reset() {
+	*x = FtraceEventBundle{}
+	mi := &file_trace_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FtraceEventBundle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FtraceEventBundle) ProtoMessage() {}
+
+func (x *FtraceEventBundle) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FtraceEventBundle.ProtoReflect.Descriptor instead.
+func (*FtraceEventBundle) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *FtraceEventBundle) GetCpu() uint32 {
+	if x != nil && x.Cpu != nil {
+		return *x.Cpu
+	}
+	return 0
+}
+
+func (x *FtraceEventBundle) GetEvent() []*FtraceEvent {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+type FtraceEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Timestamp     *uint64                `protobuf:"varint,1,opt,name=timestamp" json:"timestamp,omitempty"`
+	Pid           *uint32                `protobuf:"varint,2,opt,name=pid" json:"pid,omitempty"`
+	SchedSwitch   *SchedSwitch           `protobuf:"bytes,4,opt,name=sched_switch,json=schedSwitch" json:"sched_switch,omitempty"`
+	CommonFlags   *uint32                `protobuf:"varint,5,opt,name=common_flags,json=commonFlags" json:"common_flags,omitempty"`
+	SchedWaking   *SchedWaking           `protobuf:"bytes,20,opt,name=sched_waking,json=schedWaking" json:"sched_waking,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FtraceEvent) Reset() {
+	*x = FtraceEvent{}
+	mi := &file_trace_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FtraceEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FtraceEvent) ProtoMessage() {}
+
+func (x *FtraceEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FtraceEvent.ProtoReflect.Descriptor instead.
+func (*FtraceEvent) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *FtraceEvent) GetTimestamp() uint64 {
+	if x != nil && x.Timestamp != nil {
+		return *x.Timestamp
+	}
+	return 0
+}
+
+func (x *FtraceEvent) GetPid() uint32 {
+	if x != nil && x.Pid != nil {
+		return *x.Pid
+	}
+	return 0
+}
+
+func (x *FtraceEvent) GetSchedSwitch() *SchedSwitch {
+	if x != nil {
+		return x.SchedSwitch
+	}
+	return nil
+}
+
+func (x *FtraceEvent) GetCommonFlags() uint32 {
+	if x != nil && x.CommonFlags != nil {
+		return *x.CommonFlags
+	}
+	return 0
+}
+
+func (x *FtraceEvent) GetSchedWaking() *SchedWaking {
+	if x != nil {
+		return x.SchedWaking
+	}
+	return nil
+}
+
+type SchedSwitch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PrevComm      *string                `protobuf:"bytes,1,opt,name=prev_comm,json=prevComm" json:"prev_comm,omitempty"`
+	PrevPid       *int32                 `protobuf:"varint,2,opt,name=prev_pid,json=prevPid" json:"prev_pid,omitempty"`
+	PrevPrio      *int32                 `protobuf:"varint,3,opt,name=prev_prio,json=prevPrio" json:"prev_prio,omitempty"`
+	PrevState     *int64                 `protobuf:"varint,4,opt,name=prev_state,json=prevState" json:"prev_state,omitempty"`
+	NextComm      *string                `protobuf:"bytes,5,opt,name=next_comm,json=nextComm" json:"next_comm,omitempty"`
+	NextPid       *int32                 `protobuf:"varint,6,opt,name=next_pid,json=nextPid" json:"next_pid,omitempty"`
+	NextPrio      *int32                 `protobuf:"varint,7,opt,name=next_prio,json=nextPrio" json:"next_prio,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchedSwitch) Reset() {
+	*x = SchedSwitch{}
+	mi := &file_trace_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchedSwitch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchedSwitch) ProtoMessage() {}
+
+func (x *SchedSwitch) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchedSwitch.ProtoReflect.Descriptor instead.
+func (*SchedSwitch) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *SchedSwitch) GetPrevComm() string {
+	if x != nil && x.PrevComm != nil {
+		return *x.PrevComm
+	}
+	return ""
+}
+
+func (x *SchedSwitch) GetPrevPid() int32 {
+	if x != nil && x.PrevPid != nil {
+		return *x.PrevPid
+	}
+	return 0
+}
+
+func (x *SchedSwitch) GetPrevPrio() int32 {
+	if x != nil && x.PrevPrio != nil {
+		return *x.PrevPrio
+	}
+	return 0
+}
+
+func (x *SchedSwitch) GetPrevState() int64 {
+	if x != nil && x.PrevState != nil {
+		return *x.PrevState
+	}
+	return 0
+}
+
+func (x *SchedSwitch) GetNextComm() string {
+	if x != nil && x.NextComm != nil {
+		return *x.NextComm
+	}
+	return ""
+}
+
+func (x *SchedSwitch) GetNextPid() int32 {
+	if x != nil && x.NextPid != nil {
+		return *x.NextPid
+	}
+	return 0
+}
+
+func (x *SchedSwitch) GetNextPrio() int32 {
+	if x != nil && x.NextPrio != nil {
+		return *x.NextPrio
+	}
+	return 0
+}
+
+type SchedWaking struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Comm          *string                `protobuf:"bytes,1,opt,name=comm" json:"comm,omitempty"`
+	Pid           *int32                 `protobuf:"varint,2,opt,name=pid" json:"pid,omitempty"`
+	TargetCpu     *int32                 `protobuf:"varint,5,opt,name=target_cpu,json=targetCpu" json:"target_cpu,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchedWaking) Reset() {
+	*x = SchedWaking{}
+	mi := &file_trace_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchedWaking) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchedWaking) ProtoMessage() {}
+
+func (x *SchedWaking) ProtoReflect() protoreflect.Message {
+	mi := &file_trace_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchedWaking.ProtoReflect.Descriptor instead.
+func (*SchedWaking) Descriptor() ([]byte, []int) {
+	return file_trace_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *SchedWaking) GetComm() string {
+	if x != nil && x.Comm != nil {
+		return *x.Comm
+	}
+	return ""
+}
+
+func (x *SchedWaking) GetPid() int32 {
+	if x != nil && x.Pid != nil {
+		return *x.Pid
+	}
+	return 0
+}
+
+func (x *SchedWaking) GetTargetCpu() int32 {
+	if x != nil && x.TargetCpu != nil {
+		return *x.TargetCpu
+	}
+	return 0
+}
+
 type TraceStats struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	BufferStats   []*BufferStats         `protobuf:"bytes,1,rep,name=buffer_stats,json=bufferStats" json:"buffer_stats,omitempty"`
@@ -1158,7 +1855,7 @@ type TraceStats struct {
 
 func (x *TraceStats) Reset() {
 	*x = TraceStats{}
-	mi := &file_trace_proto_msgTypes[14]
+	mi := &file_trace_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1867,7 @@ func (x *TraceStats) String() string {
 func (*TraceStats) ProtoMessage() {}
 
 func (x *TraceStats) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[14]
+	mi := &file_trace_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1880,7 @@ func (x *TraceStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceStats.ProtoReflect.Descriptor instead.
 func (*TraceStats) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{14}
+	return file_trace_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TraceStats) GetBufferStats() []*BufferStats {
@@ -1204,7 +1901,7 @@ type BufferStats struct {
 
 func (x *BufferStats) Reset() {
 	*x = BufferStats{}
-	mi := &file_trace_proto_msgTypes[15]
+	mi := &file_trace_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1913,7 @@ func (x *BufferStats) String() string {
 func (*BufferStats) ProtoMessage() {}
 
 func (x *BufferStats) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[15]
+	mi := &file_trace_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1926,7 @@ func (x *BufferStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BufferStats.ProtoReflect.Descriptor instead.
 func (*BufferStats) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{15}
+	return file_trace_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BufferStats) GetChunksOverwritten() uint64 {
@@ -1262,7 +1959,7 @@ type TraceAttributes struct {
 
 func (x *TraceAttributes) Reset() {
 	*x = TraceAttributes{}
-	mi := &file_trace_proto_msgTypes[16]
+	mi := &file_trace_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1971,7 @@ func (x *TraceAttributes) String() string {
 func (*TraceAttributes) ProtoMessage() {}
 
 func (x *TraceAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[16]
+	mi := &file_trace_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1984,7 @@ func (x *TraceAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAttributes.ProtoReflect.Descriptor instead.
 func (*TraceAttributes) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{16}
+	return file_trace_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TraceAttributes) GetAttribute() []*Attribute {
@@ -1307,7 +2004,7 @@ type Attribute struct {
 
 func (x *Attribute) Reset() {
 	*x = Attribute{}
-	mi := &file_trace_proto_msgTypes[17]
+	mi := &file_trace_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +2016,7 @@ func (x *Attribute) String() string {
 func (*Attribute) ProtoMessage() {}
 
 func (x *Attribute) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[17]
+	mi := &file_trace_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +2029,7 @@ func (x *Attribute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attribute.ProtoReflect.Descriptor instead.
 func (*Attribute) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{17}
+	return file_trace_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Attribute) GetKey() string {
@@ -1372,7 +2069,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_trace_proto_msgTypes[18]
+	mi := &file_trace_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +2081,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[18]
+	mi := &file_trace_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +2094,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{18}
+	return file_trace_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Control) GetMagic() string {
@@ -1473,7 +2170,7 @@ type Track struct {
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_trace_proto_msgTypes[19]
+	mi := &file_trace_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +2182,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[19]
+	mi := &file_trace_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +2195,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{19}
+	return file_trace_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Track) GetId() uint64 {
@@ -1570,7 +2267,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_trace_proto_msgTypes[20]
+	mi := &file_trace_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +2279,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[20]
+	mi := &file_trace_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +2292,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{20}
+	return file_trace_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Process) GetPid() int64 {
@@ -1642,7 +2339,7 @@ type Device struct {
 
 func (x *Device) Reset() {
 	*x = Device{}
-	mi := &file_trace_proto_msgTypes[21]
+	mi := &file_trace_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +2351,7 @@ func (x *Device) String() string {
 func (*Device) ProtoMessage() {}
 
 func (x *Device) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[21]
+	mi := &file_trace_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +2364,7 @@ func (x *Device) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Device.ProtoReflect.Descriptor instead.
 func (*Device) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{21}
+	return file_trace_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Device) GetIndex() int64 {
@@ -1739,7 +2436,7 @@ type Detail struct {
 
 func (x *Detail) Reset() {
 	*x = Detail{}
-	mi := &file_trace_proto_msgTypes[22]
+	mi := &file_trace_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +2448,7 @@ func (x *Detail) String() string {
 func (*Detail) ProtoMessage() {}
 
 func (x *Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_trace_proto_msgTypes[22]
+	mi := &file_trace_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +2461,7 @@ func (x *Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detail.ProtoReflect.Descriptor instead.
 func (*Detail) Descriptor() ([]byte, []int) {
-	return file_trace_proto_rawDescGZIP(), []int{22}
+	return file_trace_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Detail) GetTrack() uint64 {
@@ -1836,8 +2533,11 @@ const file_trace_proto_rawDesc = "" +
 	"\n" +
 	"\vtrace.proto\x12\x10gotrace.perfetto\">\n" +
 	"\x05Trace\x125\n" +
-	"\x06packet\x18\x01 \x03(\v2\x1d.gotrace.perfetto.TracePacketR\x06packet\"\x85\b\n" +
-	"\vTracePacket\x12F\n" +
+	"\x06packet\x18\x01 \x03(\v2\x1d.gotrace.perfetto.TracePacketR\x06packet\"\x92\n" +
+	"\n" +
+	"\vTracePacket\x12H\n" +
+	"\rftrace_events\x18\x01 \x01(\v2#.gotrace.perfetto.FtraceEventBundleR\fftraceEvents\x12@\n" +
+	"\fprocess_tree\x18\x02 \x01(\v2\x1d.gotrace.perfetto.ProcessTreeR\vprocessTree\x12F\n" +
 	"\x0eclock_snapshot\x18\x06 \x01(\v2\x1f.gotrace.perfetto.ClockSnapshotR\rclockSnapshot\x12\x1c\n" +
 	"\ttimestamp\x18\b \x01(\x04R\ttimestamp\x12;\n" +
 	"\x1atrusted_packet_sequence_id\x18\n" +
@@ -1852,10 +2552,13 @@ const file_trace_proto_rawDesc = "" +
 	"\x12compressed_packets\x182 \x01(\fR\x11compressedPackets\x12,\n" +
 	"\x12timestamp_clock_id\x18: \x01(\rR\x10timestampClockId\x12Y\n" +
 	"\x15trace_packet_defaults\x18; \x01(\v2%.gotrace.perfetto.TracePacketDefaultsR\x13tracePacketDefaults\x12L\n" +
-	"\x10track_descriptor\x18< \x01(\v2!.gotrace.perfetto.TrackDescriptorR\x0ftrackDescriptor\x127\n" +
+	"\x10track_descriptor\x18< \x01(\v2!.gotrace.perfetto.TrackDescriptorR\x0ftrackDescriptor\x12=\n" +
+	"\vperf_sample\x18B \x01(\v2\x1c.gotrace.perfetto.PerfSampleR\n" +
+	"perfSample\x127\n" +
 	"\x18first_packet_on_sequence\x18W \x01(\bR\x15firstPacketOnSequence\x12L\n" +
 	"\x10trace_attributes\x18~ \x01(\v2!.gotrace.perfetto.TraceAttributesR\x0ftraceAttributes\x127\n" +
-	"\x17zstd_compressed_packets\x18\x85\x01 \x01(\fR\x15zstdCompressedPackets\x124\n" +
+	"\x17zstd_compressed_packets\x18\x85\x01 \x01(\fR\x15zstdCompressedPackets\x12@\n" +
+	"\fhidden_event\x18\xfd\x0f \x01(\v2\x1c.gotrace.perfetto.TrackEventR\vhiddenEvent\x124\n" +
 	"\acontrol\x18\xfe\x0f \x01(\v2\x19.gotrace.perfetto.ControlR\acontrol\x121\n" +
 	"\x06detail\x18\xff\x0f \x01(\v2\x18.gotrace.perfetto.DetailR\x06detail\"\x9b\x01\n" +
 	"\x13TracePacketDefaults\x12V\n" +
@@ -1932,17 +2635,71 @@ const file_trace_proto_rawDesc = "" +
 	" \x01(\tR\x04name\x12D\n" +
 	"\fdict_entries\x18\v \x03(\v2!.gotrace.perfetto.DebugAnnotationR\vdictEntries\x12D\n" +
 	"\farray_values\x18\f \x03(\v2!.gotrace.perfetto.DebugAnnotationR\varrayValues\x12(\n" +
-	"\x10string_value_iid\x18\x11 \x01(\x04R\x0estringValueIid\"\xd5\x02\n" +
+	"\x10string_value_iid\x18\x11 \x01(\x04R\x0estringValueIid\"\x86\x05\n" +
 	"\fInternedData\x12I\n" +
 	"\x10event_categories\x18\x01 \x03(\v2\x1e.gotrace.perfetto.InternedTextR\x0feventCategories\x12?\n" +
 	"\vevent_names\x18\x02 \x03(\v2\x1e.gotrace.perfetto.InternedTextR\n" +
 	"eventNames\x12T\n" +
-	"\x16debug_annotation_names\x18\x03 \x03(\v2\x1e.gotrace.perfetto.InternedTextR\x14debugAnnotationNames\x12c\n" +
+	"\x16debug_annotation_names\x18\x03 \x03(\v2\x1e.gotrace.perfetto.InternedTextR\x14debugAnnotationNames\x12E\n" +
+	"\x0efunction_names\x18\x05 \x03(\v2\x1e.gotrace.perfetto.InternedTextR\rfunctionNames\x12/\n" +
+	"\x06frames\x18\x06 \x03(\v2\x17.gotrace.perfetto.FrameR\x06frames\x12;\n" +
+	"\n" +
+	"callstacks\x18\a \x03(\v2\x1b.gotrace.perfetto.CallstackR\n" +
+	"callstacks\x12C\n" +
+	"\rmapping_paths\x18\x11 \x03(\v2\x1e.gotrace.perfetto.InternedTextR\fmappingPaths\x125\n" +
+	"\bmappings\x18\x13 \x03(\v2\x19.gotrace.perfetto.MappingR\bmappings\x12c\n" +
 	"\x1edebug_annotation_string_values\x18\x1d \x03(\v2\x1e.gotrace.perfetto.InternedTextR\x1bdebugAnnotationStringValues\"K\n" +
 	"\fInternedText\x12\x10\n" +
 	"\x03iid\x18\x01 \x01(\x04R\x03iid\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\x15\n" +
-	"\x05exact\x18\xff\x0f \x01(\fR\x05exact\"N\n" +
+	"\x05exact\x18\xff\x0f \x01(\fR\x05exact\"b\n" +
+	"\x05Frame\x12\x10\n" +
+	"\x03iid\x18\x01 \x01(\x04R\x03iid\x12(\n" +
+	"\x10function_name_id\x18\x02 \x01(\x04R\x0efunctionNameId\x12\x1d\n" +
+	"\n" +
+	"mapping_id\x18\x03 \x01(\x04R\tmappingId\":\n" +
+	"\tCallstack\x12\x10\n" +
+	"\x03iid\x18\x01 \x01(\x04R\x03iid\x12\x1b\n" +
+	"\tframe_ids\x18\x02 \x03(\x04R\bframeIds\"C\n" +
+	"\aMapping\x12\x10\n" +
+	"\x03iid\x18\x01 \x01(\x04R\x03iid\x12&\n" +
+	"\x0fpath_string_ids\x18\a \x03(\x04R\rpathStringIds\"\x82\x01\n" +
+	"\n" +
+	"PerfSample\x12\x10\n" +
+	"\x03cpu\x18\x01 \x01(\rR\x03cpu\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\rR\x03pid\x12\x10\n" +
+	"\x03tid\x18\x03 \x01(\rR\x03tid\x12#\n" +
+	"\rcallstack_iid\x18\x04 \x01(\x04R\fcallstackIid\x12\x19\n" +
+	"\bcpu_mode\x18\x05 \x01(\rR\acpuMode\"L\n" +
+	"\vProcessTree\x12=\n" +
+	"\athreads\x18\x02 \x03(\v2#.gotrace.perfetto.ProcessTreeThreadR\athreads\"M\n" +
+	"\x11ProcessTreeThread\x12\x10\n" +
+	"\x03tid\x18\x01 \x01(\x05R\x03tid\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04tgid\x18\x03 \x01(\x05R\x04tgid\"Z\n" +
+	"\x11FtraceEventBundle\x12\x10\n" +
+	"\x03cpu\x18\x01 \x01(\rR\x03cpu\x123\n" +
+	"\x05event\x18\x02 \x03(\v2\x1d.gotrace.perfetto.FtraceEventR\x05event\"\xe4\x01\n" +
+	"\vFtraceEvent\x12\x1c\n" +
+	"\ttimestamp\x18\x01 \x01(\x04R\ttimestamp\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\rR\x03pid\x12@\n" +
+	"\fsched_switch\x18\x04 \x01(\v2\x1d.gotrace.perfetto.SchedSwitchR\vschedSwitch\x12!\n" +
+	"\fcommon_flags\x18\x05 \x01(\rR\vcommonFlags\x12@\n" +
+	"\fsched_waking\x18\x14 \x01(\v2\x1d.gotrace.perfetto.SchedWakingR\vschedWaking\"\xd6\x01\n" +
+	"\vSchedSwitch\x12\x1b\n" +
+	"\tprev_comm\x18\x01 \x01(\tR\bprevComm\x12\x19\n" +
+	"\bprev_pid\x18\x02 \x01(\x05R\aprevPid\x12\x1b\n" +
+	"\tprev_prio\x18\x03 \x01(\x05R\bprevPrio\x12\x1d\n" +
+	"\n" +
+	"prev_state\x18\x04 \x01(\x03R\tprevState\x12\x1b\n" +
+	"\tnext_comm\x18\x05 \x01(\tR\bnextComm\x12\x19\n" +
+	"\bnext_pid\x18\x06 \x01(\x05R\anextPid\x12\x1b\n" +
+	"\tnext_prio\x18\a \x01(\x05R\bnextPrio\"R\n" +
+	"\vSchedWaking\x12\x12\n" +
+	"\x04comm\x18\x01 \x01(\tR\x04comm\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x1d\n" +
+	"\n" +
+	"target_cpu\x18\x05 \x01(\x05R\ttargetCpu\"N\n" +
 	"\n" +
 	"TraceStats\x12@\n" +
 	"\fbuffer_stats\x18\x01 \x03(\v2\x1d.gotrace.perfetto.BufferStatsR\vbufferStats\"\xa0\x01\n" +
@@ -2009,7 +2766,7 @@ func file_trace_proto_rawDescGZIP() []byte {
 	return file_trace_proto_rawDescData
 }
 
-var file_trace_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_trace_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_trace_proto_goTypes = []any{
 	(*Trace)(nil),               // 0: gotrace.perfetto.Trace
 	(*TracePacket)(nil),         // 1: gotrace.perfetto.TracePacket
@@ -2025,49 +2782,72 @@ var file_trace_proto_goTypes = []any{
 	(*DebugAnnotation)(nil),     // 11: gotrace.perfetto.DebugAnnotation
 	(*InternedData)(nil),        // 12: gotrace.perfetto.InternedData
 	(*InternedText)(nil),        // 13: gotrace.perfetto.InternedText
-	(*TraceStats)(nil),          // 14: gotrace.perfetto.TraceStats
-	(*BufferStats)(nil),         // 15: gotrace.perfetto.BufferStats
-	(*TraceAttributes)(nil),     // 16: gotrace.perfetto.TraceAttributes
-	(*Attribute)(nil),           // 17: gotrace.perfetto.Attribute
-	(*Control)(nil),             // 18: gotrace.perfetto.Control
-	(*Track)(nil),               // 19: gotrace.perfetto.Track
-	(*Process)(nil),             // 20: gotrace.perfetto.Process
-	(*Device)(nil),              // 21: gotrace.perfetto.Device
-	(*Detail)(nil),              // 22: gotrace.perfetto.Detail
+	(*Frame)(nil),               // 14: gotrace.perfetto.Frame
+	(*Callstack)(nil),           // 15: gotrace.perfetto.Callstack
+	(*Mapping)(nil),             // 16: gotrace.perfetto.Mapping
+	(*PerfSample)(nil),          // 17: gotrace.perfetto.PerfSample
+	(*ProcessTree)(nil),         // 18: gotrace.perfetto.ProcessTree
+	(*ProcessTreeThread)(nil),   // 19: gotrace.perfetto.ProcessTreeThread
+	(*FtraceEventBundle)(nil),   // 20: gotrace.perfetto.FtraceEventBundle
+	(*FtraceEvent)(nil),         // 21: gotrace.perfetto.FtraceEvent
+	(*SchedSwitch)(nil),         // 22: gotrace.perfetto.SchedSwitch
+	(*SchedWaking)(nil),         // 23: gotrace.perfetto.SchedWaking
+	(*TraceStats)(nil),          // 24: gotrace.perfetto.TraceStats
+	(*BufferStats)(nil),         // 25: gotrace.perfetto.BufferStats
+	(*TraceAttributes)(nil),     // 26: gotrace.perfetto.TraceAttributes
+	(*Attribute)(nil),           // 27: gotrace.perfetto.Attribute
+	(*Control)(nil),             // 28: gotrace.perfetto.Control
+	(*Track)(nil),               // 29: gotrace.perfetto.Track
+	(*Process)(nil),             // 30: gotrace.perfetto.Process
+	(*Device)(nil),              // 31: gotrace.perfetto.Device
+	(*Detail)(nil),              // 32: gotrace.perfetto.Detail
 }
 var file_trace_proto_depIdxs = []int32{
 	1,  // 0: gotrace.perfetto.Trace.packet:type_name -> gotrace.perfetto.TracePacket
-	4,  // 1: gotrace.perfetto.TracePacket.clock_snapshot:type_name -> gotrace.perfetto.ClockSnapshot
-	10, // 2: gotrace.perfetto.TracePacket.track_event:type_name -> gotrace.perfetto.TrackEvent
-	12, // 3: gotrace.perfetto.TracePacket.interned_data:type_name -> gotrace.perfetto.InternedData
-	14, // 4: gotrace.perfetto.TracePacket.trace_stats:type_name -> gotrace.perfetto.TraceStats
-	2,  // 5: gotrace.perfetto.TracePacket.trace_packet_defaults:type_name -> gotrace.perfetto.TracePacketDefaults
-	6,  // 6: gotrace.perfetto.TracePacket.track_descriptor:type_name -> gotrace.perfetto.TrackDescriptor
-	16, // 7: gotrace.perfetto.TracePacket.trace_attributes:type_name -> gotrace.perfetto.TraceAttributes
-	18, // 8: gotrace.perfetto.TracePacket.control:type_name -> gotrace.perfetto.Control
-	22, // 9: gotrace.perfetto.TracePacket.detail:type_name -> gotrace.perfetto.Detail
-	3,  // 10: gotrace.perfetto.TracePacketDefaults.track_event_defaults:type_name -> gotrace.perfetto.TrackEventDefaults
-	5,  // 11: gotrace.perfetto.ClockSnapshot.clocks:type_name -> gotrace.perfetto.Clock
-	7,  // 12: gotrace.perfetto.TrackDescriptor.process:type_name -> gotrace.perfetto.ProcessDescriptor
-	8,  // 13: gotrace.perfetto.TrackDescriptor.thread:type_name -> gotrace.perfetto.ThreadDescriptor
-	9,  // 14: gotrace.perfetto.TrackDescriptor.counter:type_name -> gotrace.perfetto.CounterDescriptor
-	11, // 15: gotrace.perfetto.TrackEvent.debug_annotations:type_name -> gotrace.perfetto.DebugAnnotation
-	11, // 16: gotrace.perfetto.DebugAnnotation.dict_entries:type_name -> gotrace.perfetto.DebugAnnotation
-	11, // 17: gotrace.perfetto.DebugAnnotation.array_values:type_name -> gotrace.perfetto.DebugAnnotation
-	13, // 18: gotrace.perfetto.InternedData.event_categories:type_name -> gotrace.perfetto.InternedText
-	13, // 19: gotrace.perfetto.InternedData.event_names:type_name -> gotrace.perfetto.InternedText
-	13, // 20: gotrace.perfetto.InternedData.debug_annotation_names:type_name -> gotrace.perfetto.InternedText
-	13, // 21: gotrace.perfetto.InternedData.debug_annotation_string_values:type_name -> gotrace.perfetto.InternedText
-	15, // 22: gotrace.perfetto.TraceStats.buffer_stats:type_name -> gotrace.perfetto.BufferStats
-	17, // 23: gotrace.perfetto.TraceAttributes.attribute:type_name -> gotrace.perfetto.Attribute
-	19, // 24: gotrace.perfetto.Control.track:type_name -> gotrace.perfetto.Track
-	20, // 25: gotrace.perfetto.Track.process:type_name -> gotrace.perfetto.Process
-	21, // 26: gotrace.perfetto.Track.device:type_name -> gotrace.perfetto.Device
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	20, // 1: gotrace.perfetto.TracePacket.ftrace_events:type_name -> gotrace.perfetto.FtraceEventBundle
+	18, // 2: gotrace.perfetto.TracePacket.process_tree:type_name -> gotrace.perfetto.ProcessTree
+	4,  // 3: gotrace.perfetto.TracePacket.clock_snapshot:type_name -> gotrace.perfetto.ClockSnapshot
+	10, // 4: gotrace.perfetto.TracePacket.track_event:type_name -> gotrace.perfetto.TrackEvent
+	12, // 5: gotrace.perfetto.TracePacket.interned_data:type_name -> gotrace.perfetto.InternedData
+	24, // 6: gotrace.perfetto.TracePacket.trace_stats:type_name -> gotrace.perfetto.TraceStats
+	2,  // 7: gotrace.perfetto.TracePacket.trace_packet_defaults:type_name -> gotrace.perfetto.TracePacketDefaults
+	6,  // 8: gotrace.perfetto.TracePacket.track_descriptor:type_name -> gotrace.perfetto.TrackDescriptor
+	17, // 9: gotrace.perfetto.TracePacket.perf_sample:type_name -> gotrace.perfetto.PerfSample
+	26, // 10: gotrace.perfetto.TracePacket.trace_attributes:type_name -> gotrace.perfetto.TraceAttributes
+	10, // 11: gotrace.perfetto.TracePacket.hidden_event:type_name -> gotrace.perfetto.TrackEvent
+	28, // 12: gotrace.perfetto.TracePacket.control:type_name -> gotrace.perfetto.Control
+	32, // 13: gotrace.perfetto.TracePacket.detail:type_name -> gotrace.perfetto.Detail
+	3,  // 14: gotrace.perfetto.TracePacketDefaults.track_event_defaults:type_name -> gotrace.perfetto.TrackEventDefaults
+	5,  // 15: gotrace.perfetto.ClockSnapshot.clocks:type_name -> gotrace.perfetto.Clock
+	7,  // 16: gotrace.perfetto.TrackDescriptor.process:type_name -> gotrace.perfetto.ProcessDescriptor
+	8,  // 17: gotrace.perfetto.TrackDescriptor.thread:type_name -> gotrace.perfetto.ThreadDescriptor
+	9,  // 18: gotrace.perfetto.TrackDescriptor.counter:type_name -> gotrace.perfetto.CounterDescriptor
+	11, // 19: gotrace.perfetto.TrackEvent.debug_annotations:type_name -> gotrace.perfetto.DebugAnnotation
+	11, // 20: gotrace.perfetto.DebugAnnotation.dict_entries:type_name -> gotrace.perfetto.DebugAnnotation
+	11, // 21: gotrace.perfetto.DebugAnnotation.array_values:type_name -> gotrace.perfetto.DebugAnnotation
+	13, // 22: gotrace.perfetto.InternedData.event_categories:type_name -> gotrace.perfetto.InternedText
+	13, // 23: gotrace.perfetto.InternedData.event_names:type_name -> gotrace.perfetto.InternedText
+	13, // 24: gotrace.perfetto.InternedData.debug_annotation_names:type_name -> gotrace.perfetto.InternedText
+	13, // 25: gotrace.perfetto.InternedData.function_names:type_name -> gotrace.perfetto.InternedText
+	14, // 26: gotrace.perfetto.InternedData.frames:type_name -> gotrace.perfetto.Frame
+	15, // 27: gotrace.perfetto.InternedData.callstacks:type_name -> gotrace.perfetto.Callstack
+	13, // 28: gotrace.perfetto.InternedData.mapping_paths:type_name -> gotrace.perfetto.InternedText
+	16, // 29: gotrace.perfetto.InternedData.mappings:type_name -> gotrace.perfetto.Mapping
+	13, // 30: gotrace.perfetto.InternedData.debug_annotation_string_values:type_name -> gotrace.perfetto.InternedText
+	19, // 31: gotrace.perfetto.ProcessTree.threads:type_name -> gotrace.perfetto.ProcessTreeThread
+	21, // 32: gotrace.perfetto.FtraceEventBundle.event:type_name -> gotrace.perfetto.FtraceEvent
+	22, // 33: gotrace.perfetto.FtraceEvent.sched_switch:type_name -> gotrace.perfetto.SchedSwitch
+	23, // 34: gotrace.perfetto.FtraceEvent.sched_waking:type_name -> gotrace.perfetto.SchedWaking
+	25, // 35: gotrace.perfetto.TraceStats.buffer_stats:type_name -> gotrace.perfetto.BufferStats
+	27, // 36: gotrace.perfetto.TraceAttributes.attribute:type_name -> gotrace.perfetto.Attribute
+	29, // 37: gotrace.perfetto.Control.track:type_name -> gotrace.perfetto.Track
+	30, // 38: gotrace.perfetto.Track.process:type_name -> gotrace.perfetto.Process
+	31, // 39: gotrace.perfetto.Track.device:type_name -> gotrace.perfetto.Device
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_trace_proto_init() }
@@ -2081,7 +2861,7 @@ func file_trace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trace_proto_rawDesc), len(file_trace_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
