@@ -1,0 +1,76 @@
+//go:build linux && amd64
+
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"gotrace/analysis/idle"
+	"gotrace/internal/report"
+	"gotrace/internal/rocmtest"
+	"gotrace/record"
+)
+
+// trueIdleShare returns how much of GPU 0's idle time lies in the stretches, by
+// the software GPU's log.
+func trueIdleShare(log []rocmtest.Packet, stretches []record.Window) float64 {
+	kernels := slices.DeleteFunc(slices.Clone(log), func(p rocmtest.Packet) bool { return !p.IsKernel() || p.GPU != 0 })
+	var idle, inside record.Time
+	for i, next := range kernels[1:] {
+		idle += next.Begin - kernels[i].End
+		for _, s := range stretches {
+			inside += max(min(s.End, next.Begin)-max(s.Start, kernels[i].End), 0)
+		}
+	}
+	return float64(inside) / float64(idle)
+}
+
+func TestExplainNamesThePlantedCause(t *testing.T) {
+	t.Parallel()
+	type cause struct {
+		kind idle.Kind
+		name string
+		// The cause is what the program printed under this label, or else these packets.
+		label   string
+		packets func(rocmtest.Packet) bool
+	}
+	for planted, causes := range map[string][]cause{
+		"ranges":  {{idle.InRange, "load", "load", nil}, {idle.InRange, "log", "log", nil}},
+		"nowhere": {{idle.Elsewhere, "", "nowhere", nil}},
+		"call":    {{idle.InCall, "hipHostMalloc", "hipHostMalloc", nil}},
+		"copy":    {{idle.Copy, record.CopyHtoD, "", func(p rocmtest.Packet) bool { return p.Bytes > 0 }}},
+		"stream":  {{idle.OtherStream, "", "", func(p rocmtest.Packet) bool { return p.IsKernel() && p.GPU == 1 }}},
+	} {
+		t.Run(planted, func(t *testing.T) {
+			job := rocmtest.Job{Flags: []string{"--vgpu=2"}, Env: []string{"VGPU_COPY_MBPS=150"}}
+			run := job.Run(t, rocmtest.Newest.Build(t, "testdata/planted.hip"), planted)
+			var x report.Explanation
+			newWorkspace(t).decode("gotrace explain "+run.TracePath, &x)
+			found := x.GPUs[slices.IndexFunc(x.GPUs, func(g idle.GPU) bool { return g.Device == 0 })].Causes
+			log := run.Truth()
+			for i, want := range causes {
+				var stretches []record.Window
+				for line := range strings.Lines(run.Stdout) {
+					var w record.Window
+					if _, err := fmt.Sscanf(line, want.label+" %d %d", &w.Start, &w.End); err == nil {
+						stretches = append(stretches, w)
+					}
+				}
+				for _, p := range log {
+					if want.packets != nil && want.packets(p) {
+						stretches = append(stretches, record.Window{Start: p.Begin, End: p.End})
+					}
+				}
+				got, share := found[i], trueIdleShare(log, stretches)
+				t.Logf("%s %s: %.1f%%, truly %.1f%%", got.Kind, got.Name, 100*got.Share, 100*share)
+				if got.Kind != want.kind || got.Name != want.name || math.Abs(got.Share-share) > 0.05 {
+					t.Errorf("cause %d should be %s %q: %+v", i, want.kind, want.name, found)
+				}
+			}
+		})
+	}
+}
