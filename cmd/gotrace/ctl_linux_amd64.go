@@ -1,9 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,19 +41,18 @@ one object for each.`,
 			return control.Commands, cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			switch request.Command = args[1]; {
-			case !slices.Contains(control.Commands, request.Command):
-				return usageError(cmd, fmt.Errorf("%q is not a command; choose from %s", args[1], strings.Join(control.Commands, ", ")))
-			case request.For != 0 && request.Command != control.Start || request.For < 0:
-				return usageError(cmd, fmt.Errorf("--for takes a time above zero, and goes with %s", control.Start))
-			case request.Output != "" && request.Command != control.Dump:
-				return usageError(cmd, fmt.Errorf("-o goes with %s", control.Dump))
-			case request.Output != "":
+			request.Command = args[1]
+			if err := request.Check(); err != nil {
+				return usageError(cmd, err)
+			}
+			if folder := strings.HasSuffix(request.Output, "/"); request.Output != "" {
 				if request.Output, err = filepath.Abs(request.Output); err != nil {
 					return err
+				} else if folder {
+					request.Output += "/"
 				}
 			}
-			replies, err := control.Send(args[0], request)
+			replies, failure := control.Send(args[0], request)
 			for _, reply := range replies {
 				if asJSON {
 					err = report.JSON(cmd.OutOrStdout(), reply)
@@ -67,11 +66,11 @@ one object for each.`,
 					err = live.Document().Write(cmd.OutOrStdout(), report.StyleOf(cmd.OutOrStdout()))
 				}
 			}
-			return err
+			return errors.Join(failure, err)
 		},
 	}
-	cmd.Flags().DurationVar(&request.For, "for", 0, "with start, stop again after this `TIME`")
-	cmd.Flags().StringVarP(&request.Output, "output", "o", "", "with dump, the `FILE` to write (default: beside the recording's own)")
+	cmd.Flags().DurationVar(&request.For, "for", 0, "with start, stop again after this `TIME` (default: the recording's own --for)")
+	cmd.Flags().StringVarP(&request.Output, "output", "o", "", "with dump, the `FILE` to write, or a DIR/ for it (default: beside the recording's own)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -44,6 +44,19 @@ type Request struct {
 	Reply   chan Reply    `json:"-"`
 }
 
+// Check says what is wrong with a request, in the words of the command line.
+func (r Request) Check() error {
+	switch {
+	case !slices.Contains(Commands, r.Command):
+		return fmt.Errorf("%q is not a command; choose from %s", r.Command, strings.Join(Commands, ", "))
+	case r.For != 0 && r.Command != Start || r.For < 0:
+		return fmt.Errorf("--for takes a time above zero, and goes with %s", Start)
+	case r.Output != "" && r.Command != Dump:
+		return fmt.Errorf("-o goes with %s", Dump)
+	}
+	return nil
+}
+
 // A Reply is the state of a recording after a command.
 type Reply struct {
 	Error     string `json:"error,omitempty"`
@@ -73,17 +86,17 @@ func CheckName(name string) error {
 
 func prefix() string { return fmt.Sprintf("@gotrace/%d/", os.Geteuid()) }
 
-// SameUser reports whether the other end of a connection is ours, and its pid.
-func SameUser(conn *net.UnixConn) (pid int, ok bool) {
+// sameUser reports whether the other end of a connection is ours.
+func sameUser(conn *net.UnixConn) bool {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return 0, false
+		return false
 	}
 	var peer *unix.Ucred
 	if raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }) != nil || err != nil {
-		return 0, false
+		return false
 	}
-	return int(peer.Pid), int(peer.Uid) == os.Geteuid()
+	return int(peer.Uid) == os.Geteuid()
 }
 
 // Listen sends the commands for a recording to requests, until the listener is
@@ -102,8 +115,11 @@ func Listen(name string, rank int, requests chan<- Request) (io.Closer, error) {
 	go func() {
 		for {
 			conn, err := listener.AcceptUnix()
-			if err != nil {
+			if errors.Is(err, net.ErrClosed) {
 				return
+			} else if err != nil { // out of descriptors, for now
+				time.Sleep(100 * time.Millisecond)
+				continue
 			}
 			go serve(conn, requests)
 		}
@@ -113,13 +129,29 @@ func Listen(name string, rank int, requests chan<- Request) (io.Closer, error) {
 
 func serve(conn *net.UnixConn, requests chan<- Request) {
 	defer conn.Close()
-	request := Request{Reply: make(chan Reply, 1)}
-	_ = conn.SetReadDeadline(time.Now().Add(5 * time.Second))
-	if _, ok := SameUser(conn); !ok || json.NewDecoder(io.LimitReader(conn, 1<<16)).Decode(&request) != nil {
+	if !sameUser(conn) {
 		return
 	}
-	requests <- request
-	_ = json.NewEncoder(conn).Encode(<-request.Reply) // the client may have gone
+	_ = conn.SetReadDeadline(time.Now().Add(5 * time.Second))
+	var reply Reply
+	if request, err := readRequest(conn); err != nil {
+		reply.Error = err.Error()
+	} else {
+		request.Reply = make(chan Reply, 1)
+		requests <- request
+		reply = <-request.Reply
+	}
+	_ = json.NewEncoder(conn).Encode(reply) // the client may have gone
+}
+
+func readRequest(r io.Reader) (request Request, err error) {
+	if err = json.NewDecoder(io.LimitReader(r, 1<<16)).Decode(&request); err == nil {
+		err = request.Check()
+	}
+	if err != nil {
+		return Request{}, fmt.Errorf("the recording does not understand the command: %w; use the gotrace that started it", err)
+	}
+	return request, nil
 }
 
 // addresses lists this user's recordings, each as NAME or NAME/RANK.
@@ -146,7 +178,8 @@ func Names() []string {
 	return slices.Compact(names)
 }
 
-// Send gives a command to each recorder of that name, and returns their replies.
+// Send gives a command to each recorder of that name. It returns the replies of
+// those that obeyed, and an error if any did not.
 func Send(name string, request Request) ([]Reply, error) {
 	targets := slices.DeleteFunc(addresses(), func(a string) bool { return a != name && !strings.HasPrefix(a, name+"/") })
 	if len(targets) == 0 {
@@ -164,7 +197,7 @@ func Send(name string, request Request) ([]Reply, error) {
 			return nil, fmt.Errorf("recording %q does not answer: %w", target, err)
 		}
 		defer conn.Close()
-		if _, ok := SameUser(conn); !ok {
+		if !sameUser(conn) {
 			return nil, fmt.Errorf("the socket of %q belongs to another user; record under another --name", target)
 		}
 		if request.Command != Dump {
@@ -175,14 +208,18 @@ func Send(name string, request Request) ([]Reply, error) {
 		}
 		conns = append(conns, conn)
 	}
-	replies := make([]Reply, len(conns))
+	var replies []Reply
+	var failures error
 	for i, conn := range conns {
-		if err := json.NewDecoder(conn).Decode(&replies[i]); err != nil {
-			return nil, fmt.Errorf("recording %q does not answer: %w; it may have ended, or be stopped", targets[i], err)
+		var reply Reply
+		if err := json.NewDecoder(conn).Decode(&reply); err != nil {
+			reply.Error = fmt.Sprintf("recording %q does not answer: %v; it may have ended, or be stopped", targets[i], err)
 		}
-		if replies[i].Error != "" {
-			return nil, errors.New(replies[i].Error)
+		if reply.Error != "" {
+			failures = errors.Join(failures, errors.New(reply.Error))
+		} else {
+			replies = append(replies, reply)
 		}
 	}
-	return replies, nil
+	return replies, failures
 }

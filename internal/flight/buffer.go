@@ -3,6 +3,8 @@
 package flight
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,18 +19,59 @@ const blockBytes = 128 << 10
 type Buffer struct {
 	last   time.Duration
 	limit  int
-	blocks []eventcodec.Block
+	blocks []block
 	bytes  int
 	open   eventcodec.Encoder
+	// latest is the counters' values in the open block, and before theirs before the first.
+	latest, before samples
 	// lost is the latest end among the events that went for want of memory.
 	lost record.Time
 }
 
+// A block keeps its counters' last values beside it, so that a counter that
+// seldom changes outlasts the block.
+type block struct {
+	eventcodec.Block
+	counters samples
+}
+
+type samples map[*record.Track]sample
+
+type sample struct {
+	name     string
+	category record.Category
+	at       record.Time
+	value    float64
+}
+
+func (s samples) note(e *record.Event) {
+	if old, ok := s[e.Track]; !ok || old.at <= e.Start {
+		s[e.Track] = sample{e.Name, e.Category, e.Start, e.Value}
+	}
+}
+
+func (s samples) oldestFirst() []*record.Track {
+	return slices.SortedFunc(maps.Keys(s), func(a, b *record.Track) int { return cmp.Compare(s[a].at, s[b].at) })
+}
+
+// maxCounters bounds the counters that are remembered, however many processes come and go.
+const maxCounters = 4096
+
+func (k *block) size() int {
+	const sampleBytes = 96 // in a map
+	return k.Size() + sampleBytes*len(k.counters)
+}
+
 // NewBuffer returns a Buffer for that much time, within that many bytes.
-func NewBuffer(last time.Duration, limit int) *Buffer { return &Buffer{last: last, limit: limit} }
+func NewBuffer(last time.Duration, limit int) *Buffer {
+	return &Buffer{last: last, limit: limit, latest: samples{}, before: samples{}}
+}
 
 // Write implements [record.Sink].
 func (b *Buffer) Write(e *record.Event) error {
+	if e.Kind == record.Counter {
+		b.latest.note(e)
+	}
 	err := b.open.Write(e)
 	if b.open.Size() >= min(blockBytes, b.limit/4) {
 		b.seal()
@@ -40,8 +83,8 @@ func (b *Buffer) seal() {
 	if b.open.Len() == 0 {
 		return
 	}
-	block := b.open.Block()
-	b.blocks, b.bytes = append(b.blocks, block), b.bytes+block.Size()
+	sealed := block{b.open.Block(), b.latest}
+	b.blocks, b.bytes, b.latest = append(b.blocks, sealed), b.bytes+sealed.size(), samples{}
 	for b.bytes > b.limit && len(b.blocks) > 1 {
 		b.lost = max(b.lost, b.blocks[0].End)
 		b.dropOldest()
@@ -49,8 +92,13 @@ func (b *Buffer) seal() {
 }
 
 func (b *Buffer) dropOldest() {
-	b.bytes -= b.blocks[0].Size()
-	b.blocks[0] = eventcodec.Block{}
+	if maps.Copy(b.before, b.blocks[0].counters); len(b.before) > maxCounters {
+		for _, track := range b.before.oldestFirst()[:len(b.before)-maxCounters/2] {
+			delete(b.before, track)
+		}
+	}
+	b.bytes -= b.blocks[0].size()
+	b.blocks[0] = block{}
 	b.blocks = b.blocks[1:]
 }
 
@@ -66,7 +114,8 @@ type Snapshot struct {
 	record.Window
 	// Shortened is set when memory, not time, bounded the window.
 	Shortened bool
-	blocks    []eventcodec.Block
+	blocks    []block
+	before    samples
 }
 
 // Snapshot returns the events that ended between since and now, or as many of
@@ -75,12 +124,13 @@ func (b *Buffer) Snapshot(since, now record.Time, unfinished func(record.Sink)) 
 	b.seal()
 	var extra eventcodec.Encoder
 	unfinished(&extra)
-	s := &Snapshot{Window: record.Window{Start: max(since, now-record.Time(b.last)), End: now}, blocks: slices.Clone(b.blocks)}
+	s := &Snapshot{Window: record.Window{Start: max(since, now-record.Time(b.last)), End: now}}
+	s.blocks, s.before = slices.Clone(b.blocks), maps.Clone(b.before)
 	if s.Shortened = b.lost > s.Start; s.Shortened {
 		s.Start = min(b.lost+1, now)
 	}
 	if extra.Len() > 0 {
-		s.blocks = append(s.blocks, extra.Block())
+		s.blocks = append(s.blocks, block{Block: extra.Block()})
 	}
 	return s
 }
@@ -91,11 +141,11 @@ func (s *Snapshot) Replay(sink record.Sink) error {
 	// A thread's clipped spans come innermost first. Each starts a nanosecond
 	// before the last, so that they still nest.
 	clipped := map[*record.Track]record.Time{}
-	earlier := map[*record.Track]record.Event{}
+	earlier := maps.Clone(s.before)
 	keep := record.SinkFunc(func(e *record.Event) error {
 		switch {
 		case e.Kind == record.Counter && e.End < s.Start:
-			earlier[e.Track] = e.Clone()
+			earlier.note(e)
 			return nil
 		case e.End < s.Start:
 			return nil
@@ -110,13 +160,14 @@ func (s *Snapshot) Replay(sink record.Sink) error {
 		return sink.Write(e)
 	})
 	var decoder eventcodec.Decoder
-	for _, block := range s.blocks {
-		if err := decoder.Decode(block, keep); err != nil {
+	for _, k := range s.blocks {
+		if err := decoder.Decode(k.Block, keep); err != nil {
 			return err
 		}
 	}
-	for _, e := range earlier {
-		e.Start, e.End = s.Start, s.Start
+	for _, track := range earlier.oldestFirst() {
+		c := earlier[track]
+		e := record.Event{Kind: record.Counter, Category: c.category, Name: c.name, Track: track, Start: s.Start, End: s.Start, Value: c.value}
 		if err := sink.Write(&e); err != nil {
 			return err
 		}

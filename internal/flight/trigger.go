@@ -10,7 +10,6 @@ import (
 
 // A Trigger matches spans of one name that last too long.
 type Trigger struct {
-	text   string
 	kind   string
 	name   string
 	longer time.Duration
@@ -18,10 +17,10 @@ type Trigger struct {
 
 // ParseTrigger reads a condition such as "range:decode>200ms".
 func ParseTrigger(text string) (Trigger, error) {
-	t := Trigger{text: text}
+	var t Trigger
 	kind, rest, _ := strings.Cut(text, ":")
 	at := strings.LastIndexByte(rest, '>')
-	if at <= 0 || kind != "range" && kind != "call" && kind != "kernel" {
+	if at < 0 || strings.TrimSpace(rest[:at]) == "" || kind != "range" && kind != "call" && kind != "kernel" {
 		return t, fmt.Errorf("%q is not a condition; write range:NAME>TIME, call:NAME>TIME or kernel:NAME>TIME, "+
 			"in quotes, as in 'range:decode>200ms'", text)
 	}
@@ -32,9 +31,6 @@ func ParseTrigger(text string) (Trigger, error) {
 	t.kind, t.name, t.longer = kind, strings.TrimSpace(rest[:at]), longer
 	return t, nil
 }
-
-// String returns the condition as it was written.
-func (t Trigger) String() string { return t.text }
 
 // Matches reports whether the event meets the condition. A kernel's name need
 // only contain the condition's, since it has its parameters too.

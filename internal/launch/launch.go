@@ -59,11 +59,8 @@ type Program struct {
 	// descendants is left either.
 	Exited chan record.Exit
 	Alone  chan struct{}
-	// Interrupted gets the signals that come once the program has ended.
-	Interrupted chan struct{}
 
 	process *os.Process
-	ended   chan struct{}
 }
 
 // Start runs the program at path.
@@ -76,8 +73,8 @@ func Start(path string, args, env []string) (*Program, error) {
 		return nil, err
 	}
 	p := &Program{
-		PID: process.Pid, process: process, ended: make(chan struct{}),
-		Exited: make(chan record.Exit, 1), Alone: make(chan struct{}), Interrupted: make(chan struct{}, 1),
+		PID: process.Pid, process: process,
+		Exited: make(chan record.Exit, 1), Alone: make(chan struct{}),
 	}
 	go p.forward(signals, w)
 	go p.reap()
@@ -127,7 +124,6 @@ func (p *Program) reap() {
 			p.Exited <- record.Exit{Status: status.ExitStatus()}
 		}
 		program = 0 // its pid may be reused
-		close(p.ended)
 	}
 }
 

@@ -10,10 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// forwarded are the signals by which people and job schedulers steer a program.
-var forwarded = []syscall.Signal{
-	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGUSR1,
-	syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTERM, syscall.SIGXCPU,
+// forwarded returns the signals by which people and job schedulers steer a program.
+func forwarded() []syscall.Signal {
+	const firstRealTime, lastRealTime = 35, 64 // the C library keeps those below
+	list := []syscall.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGUSR1,
+		syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTERM, syscall.SIGXCPU, syscall.SIGWINCH, syscall.SIGPWR,
+	}
+	for sig := syscall.Signal(firstRealTime); sig <= lastRealTime; sig++ {
+		list = append(list, sig)
+	}
+	return list
 }
 
 // listen sends the forwarded signals to a channel, and keeps a closed stderr
@@ -22,7 +29,7 @@ var forwarded = []syscall.Signal{
 // Go can tell that only of SIGHUP and SIGINT.
 func listen() chan os.Signal {
 	signals := make(chan os.Signal, 16)
-	for _, sig := range forwarded {
+	for _, sig := range forwarded() {
 		if !signal.Ignored(sig) {
 			signal.Notify(signals, sig)
 		}
@@ -36,16 +43,8 @@ func listen() chan os.Signal {
 func (p *Program) forward(signals chan os.Signal, w *witness) {
 	for sig := range signals {
 		toGroup := w.saw(sig.(syscall.Signal))
-		select {
-		case <-p.ended:
-			select {
-			case p.Interrupted <- struct{}{}:
-			default:
-			}
-		default:
-			if group, err := unix.Getpgid(p.PID); !toGroup || err != nil || group != unix.Getpgrp() {
-				_ = p.process.Signal(sig) // it may just have ended
-			}
+		if group, err := unix.Getpgid(p.PID); !toGroup || err != nil || group != unix.Getpgrp() {
+			_ = p.process.Signal(sig) // it may have ended
 		}
 	}
 }

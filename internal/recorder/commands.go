@@ -3,7 +3,7 @@
 package recorder
 
 import (
-	"fmt"
+	"cmp"
 	"path/filepath"
 	"time"
 
@@ -30,7 +30,7 @@ func (r *recorder) setOpen(open bool, duration time.Duration) {
 func (r *recorder) obey(request control.Request) {
 	switch request.Command {
 	case control.Start:
-		r.setOpen(true, request.For)
+		r.setOpen(true, cmp.Or(request.For, r.options.For))
 	case control.Stop:
 		r.setOpen(false, 0)
 	}
@@ -43,16 +43,10 @@ func (r *recorder) obey(request control.Request) {
 	}
 	reply.File, _ = filepath.Abs(r.destination.main.working)
 	switch request.Command {
-	case control.Start:
 	case control.Stop:
 		r.tidy()
 	case control.Status:
-		inFlight := summary.New()
-		for _, t := range r.traced {
-			t.WriteLastFinished(inFlight)
-		}
-		r.writeUnfinished(inFlight, now)
-		result := inFlight.Result(run)
+		result := r.inFlight(run, now)
 		reply.Now, reply.Run, reply.InFlight, reply.Queues = now, run, result.InFlight, result.Queues
 	case control.Dump:
 		r.dump(request.Output, func(file File, err error) {
@@ -62,10 +56,26 @@ func (r *recorder) obey(request control.Request) {
 			request.Reply <- reply
 		})
 		return
-	default:
-		reply.Error = fmt.Sprintf("recording %q does not know the command %q; use the gotrace that started it", r.options.Name, request.Command)
 	}
 	request.Reply <- reply
+}
+
+// inFlight summarises what is unfinished now, and what each queue last finished.
+func (r *recorder) inFlight(run *record.Run, now record.Time) *summary.Result {
+	s, finished := summary.New(), map[[2]int64]int64{}
+	for _, t := range r.traced {
+		t.WriteLastFinished(record.SinkFunc(func(e *record.Event) error {
+			finished[[2]int64{int64(t.pid), e.Arg(record.ArgQueue).Int()}] = e.Arg("finished").Int()
+			return s.Write(e)
+		}))
+	}
+	r.writeUnfinished(s, now)
+	result := s.Result(run)
+	for i := range result.Queues {
+		q := &result.Queues[i]
+		q.Finished = finished[[2]int64{int64(q.PID), q.Queue}]
+	}
+	return result
 }
 
 func (r *recorder) writeUnfinished(sink record.Sink, now record.Time) {

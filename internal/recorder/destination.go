@@ -30,26 +30,36 @@ type destination struct {
 func openDestination(o *Options, place rank.Place) (*destination, error) {
 	d := &destination{options: o, ownRank: place.Rank, byRank: map[int]*output{}}
 	stem := filepath.Base(o.Command[0])
-	info, err := os.Stat(o.Output)
-	if strings.HasSuffix(o.Output, "/") || err == nil && info.IsDir() {
+	var err error
+	if isFolder(o.Output) {
 		if err := os.MkdirAll(o.Output, 0o777); err != nil {
 			return nil, cannotWrite(o.Output, err)
 		}
 		stem = filepath.Join(o.Output, stem)
 		d.folderStem = stem
 	} else if o.Output != "" {
-		path := o.Output
-		if format, formatErr := tracefile.FormatOf(path); formatErr == nil && !format.IsTimeline() {
-			return nil, fmt.Errorf("%s: record writes .pftrace, .json or .json.gz; record first, then use 'gotrace convert'", path)
+		if _, format := splitName(o.Output); !format.IsTimeline() {
+			return nil, fmt.Errorf("%s: record writes .pftrace, .json or .json.gz; record first, then use 'gotrace convert'", o.Output)
 		}
-		if stem, _ := splitName(path); place.Size > 1 { // every rank was given this same name
-			path = stem + rankSuffix(place.Rank) + path[len(stem):]
-		}
-		d.main, err = createAt(path, o.Compression)
+		d.main, err = createAt(ofRank(o.Output, place), o.Compression)
 		return d, err
 	}
 	d.main, err = createNumbered(stem+rankSuffix(place.Rank), tracefile.Perfetto, o.Compression)
 	return d, err
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return strings.HasSuffix(path, "/") || err == nil && info.IsDir()
+}
+
+// ofRank returns this rank's variant of a name that every rank of a job was given.
+func ofRank(path string, place rank.Place) string {
+	if info, err := os.Stat(path); place.Size <= 1 || err == nil && info.Mode()&os.ModeDevice != 0 {
+		return path
+	}
+	stem, _ := splitName(path)
+	return stem + rankSuffix(place.Rank) + path[len(stem):]
 }
 
 func rankSuffix(rank int) string {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -20,16 +22,33 @@ import (
 
 // watch arranges a dump if the event meets a trigger. The dump waits a little,
 // to hold what came after too.
-func (r *recorder) watch(e *record.Event) {
+func (r *recorder) watch(e *record.Event, verb string) {
 	const longestAfter = 2 * time.Second
 	if r.dumpWhy != "" || r.dumps >= r.options.MaxDumps {
 		return
 	}
 	for _, trigger := range r.options.DumpWhen {
 		if trigger.Matches(e) {
-			r.dumpWhy = fmt.Sprintf("%s took %v", report.Printable(e.Name), e.Duration().Round(time.Microsecond))
+			r.dumpWhy = fmt.Sprintf("%s %s %v", report.Printable(e.Name), verb, e.Duration().Round(time.Microsecond))
 			r.dumpDue.Reset(min(r.options.Last/10, longestAfter))
 		}
+	}
+}
+
+// watchForHangs applies the triggers to what has been open for half the flight
+// recorder's time, before the events that led to it are gone.
+func (r *recorder) watchForHangs(now record.Time) {
+	if len(r.options.DumpWhen) == 0 || r.dumpWhy != "" || r.dumps >= r.options.MaxDumps {
+		return
+	}
+	r.writeUnfinished(record.SinkFunc(func(e *record.Event) error {
+		if e.Start > r.lastHang && e.Duration() > r.options.Last/2 {
+			r.watch(e, "has not ended after")
+		}
+		return nil
+	}), now)
+	if r.dumpWhy != "" {
+		r.lastHang = now
 	}
 }
 
@@ -94,13 +113,8 @@ func (r *recorder) dump(path string, done func(File, error)) {
 		replay, err = r.replayOfFiles(now)
 	}
 	var o *output
-	if stem, format := splitName(r.destination.main.path); err == nil && path == "" {
-		o, err = createNumbered(stem+"-dump", format, r.options.Compression)
-	} else if stem, _ := splitName(path); err == nil {
-		if r.place.Size > 1 {
-			path = stem + rankSuffix(r.place.Rank) + path[len(stem):]
-		}
-		o, err = createAt(path, r.options.Compression)
+	if err == nil {
+		o, err = r.createDump(path)
 	}
 	if err != nil {
 		done(File{}, err)
@@ -116,6 +130,28 @@ func (r *recorder) dump(path string, done func(File, error)) {
 	})
 }
 
+// createDump starts the file at path, or a new one in that folder, or with no
+// path a new one beside the recording's own.
+func (r *recorder) createDump(path string) (*output, error) {
+	stem, format := splitName(r.destination.main.path)
+	switch {
+	case path == "":
+		return createNumbered(stem+"-dump", format, r.options.Compression)
+	case isFolder(path):
+		if err := os.MkdirAll(path, 0o777); err != nil {
+			return nil, cannotWrite(path, err)
+		}
+		return createNumbered(filepath.Join(path, filepath.Base(stem)+"-dump"), format, r.options.Compression)
+	}
+	path = ofRank(path, r.place)
+	for o := range r.destination.outputs {
+		if o.isAt(path) {
+			return nil, fmt.Errorf("%s is the file being recorded to; give the dump another name", path)
+		}
+	}
+	return createAt(path, r.options.Compression)
+}
+
 // replayOfFiles returns a function that writes the events that are in the
 // recording's files now, and then what is unfinished.
 func (r *recorder) replayOfFiles(now record.Time) (func(record.Sink) error, error) {
@@ -127,11 +163,12 @@ func (r *recorder) replayOfFiles(now record.Time) (func(record.Sink) error, erro
 	}
 	var parts []io.Reader
 	for o := range r.destination.outputs {
-		size, err := o.file.Seek(0, io.SeekCurrent)
-		if err != nil {
+		if !o.regular {
 			return nil, fmt.Errorf("%s cannot be read back to be dumped; record to a file, or with --last", o.path)
+		} else if o.err != nil {
+			return nil, cannotWrite(o.path, o.err)
 		}
-		parts = append(parts, io.NewSectionReader(o.file, 0, size))
+		parts = append(parts, io.NewSectionReader(o.file, 0, o.file.written))
 	}
 	var unfinished eventcodec.Encoder
 	r.writeUnfinished(&unfinished, now)

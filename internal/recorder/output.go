@@ -3,6 +3,7 @@
 package recorder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,11 +21,24 @@ import (
 type output struct {
 	path     string // where it ends up
 	working  string // where it is written
-	file     *os.File
+	file     *countedFile
+	regular  bool // not a pipe or a device
 	writer   record.Writer
 	events   int64
 	reported bool  // err has been shown
 	err      error // the first, after which nothing more is written
+}
+
+// A countedFile knows how long it should be.
+type countedFile struct {
+	*os.File
+	written int64
+}
+
+func (f *countedFile) Write(b []byte) (int, error) {
+	n, err := f.File.Write(b)
+	f.written += int64(n)
+	return n, err
 }
 
 // createNumbered starts a file named STEM-N.EXT, with the first N that is free.
@@ -48,7 +62,13 @@ func createAt(path string, c perfetto.Compression) (*output, error) {
 		return nil, cannotWrite(path, err)
 	}
 	older.Close()
-	stem, format := splitName(path)
+	_, format := splitName(path)
+	if link, err := os.Lstat(path); err == nil && link.Mode()&fs.ModeSymlink != 0 {
+		if path, err = filepath.EvalSymlinks(path); err != nil { // the link stays
+			return nil, cannotWrite(link.Name(), err)
+		}
+	}
+	stem, _ := splitName(path)
 	o, err := createNumbered(stem+".partial", format, c)
 	if err == nil {
 		o.path = path
@@ -73,17 +93,24 @@ func cannotWrite(path string, err error) error {
 }
 
 func create(path string, flags int, c perfetto.Compression) (*output, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|flags, 0o600)
+	// Appending makes the length show whether anyone else has truncated the file, or written to it.
+	access := os.O_RDWR | os.O_APPEND
+	info, err := os.Stat(path)
+	regular := err != nil || info.Mode().IsRegular()
+	if !regular {
+		access = os.O_WRONLY // or a pipe whose reader has gone would block us for ever
+	}
+	file, err := os.OpenFile(path, access|os.O_CREATE|flags, 0o600)
 	if err != nil {
 		return nil, cannotWrite(path, err)
 	}
+	o := &output{path: path, working: path, file: &countedFile{File: file}, regular: regular}
 	_, format := splitName(path)
-	writer, err := tracefile.NewWriter(file, string(format), c)
-	if err != nil {
-		file.Close()
+	if o.writer, err = tracefile.NewWriter(o.file, string(format), c); err != nil {
+		o.discard()
 		return nil, err
 	}
-	return &output{path: path, working: path, file: file, writer: writer}, nil
+	return o, nil
 }
 
 // Write implements [record.Sink]. It keeps its error for finish.
@@ -96,8 +123,17 @@ func (o *output) Write(e *record.Event) error {
 
 func (o *output) checkpoint(run *record.Run) {
 	if o.err == nil {
-		o.err = o.writer.Checkpoint(run)
+		o.err = cmp.Or(o.writer.Checkpoint(run), o.checkLength())
 	}
+}
+
+var errChanged = errors.New("another program has written to it")
+
+func (o *output) checkLength() error {
+	if info, err := o.file.Stat(); o.regular && err == nil && info.Size() != o.file.written {
+		return errChanged
+	}
+	return nil
 }
 
 // isAt reports whether the name still belongs to the output's file.
@@ -109,7 +145,7 @@ func (o *output) isAt(path string) bool {
 
 // discard removes an output that has nothing worth keeping.
 func (o *output) discard() {
-	if info, err := o.file.Stat(); err == nil && info.Mode().IsRegular() && o.isAt(o.working) {
+	if o.regular && o.isAt(o.working) {
 		os.Remove(o.working)
 	}
 	o.file.Close()
@@ -126,19 +162,18 @@ type File struct {
 func (o *output) finish(run *record.Run) (File, error) {
 	defer o.file.Close()
 	if o.err == nil {
-		o.err = o.writer.Finish(run)
+		o.err = cmp.Or(o.writer.Finish(run), o.checkLength())
 	}
-	if o.err != nil {
+	if errors.Is(o.err, errChanged) || o.err != nil && !o.regular {
+		return File{}, cannotWrite(o.path, o.err)
+	} else if o.err != nil {
 		return File{}, fmt.Errorf("%w; %s holds only the start of the run", cannotWrite(o.path, o.err), o.working)
 	}
-	info, err := o.file.Stat()
-	if err != nil {
-		return File{}, cannotWrite(o.path, err)
-	}
-	written := File{Path: o.path, Bytes: info.Size(), Restored: !o.isAt(o.working)}
+	var err error
+	written := File{Path: o.path, Bytes: o.file.written, Restored: o.regular && !o.isAt(o.working)}
 	switch {
 	case written.Restored:
-		written.Path, err = o.restore(info.Size())
+		written.Path, err = o.restore()
 	case o.working != o.path:
 		err = os.Rename(o.working, o.path)
 	}
@@ -149,7 +184,7 @@ func (o *output) finish(run *record.Run) (File, error) {
 }
 
 // restore copies a file that has lost its name, without replacing what has it now.
-func (o *output) restore(size int64) (string, error) {
+func (o *output) restore() (string, error) {
 	if err := os.MkdirAll(filepath.Dir(o.path), 0o777); err != nil {
 		return "", err
 	}
@@ -157,7 +192,7 @@ func (o *output) restore(size int64) (string, error) {
 	for n, path := 1, o.path; ; n++ {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err == nil {
-			_, err = io.Copy(file, io.NewSectionReader(o.file, 0, size))
+			_, err = io.Copy(file, io.NewSectionReader(o.file, 0, o.file.written))
 			return path, errors.Join(err, file.Close())
 		} else if !errors.Is(err, fs.ErrExist) {
 			return "", err

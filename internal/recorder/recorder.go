@@ -80,6 +80,8 @@ type recorder struct {
 	dumpWhy string // set while a trigger's dump is due
 	dumps   int    // that triggers caused
 	dumping sync.WaitGroup
+	// lastHang is when a hang was last found. What was open then causes no second dump.
+	lastHang record.Time
 }
 
 // Record runs the program to its end. An error means that it never started.
@@ -195,7 +197,9 @@ func (r *recorder) identify(env map[string]string) (int, bool) {
 func (r *recorder) Write(e *record.Event) error {
 	r.events++
 	if r.flight != nil {
-		r.watch(e)
+		if e.Flags&record.Unfinished == 0 {
+			r.watch(e, "took")
+		}
 		return r.flight.Write(e)
 	}
 	_ = r.summary.Write(e) // it never fails
@@ -238,11 +242,6 @@ func (r *recorder) run() {
 			return
 		case <-timeUp:
 			return
-		case <-r.program.Interrupted:
-			if r.base.Exit == nil {
-				r.base.Exit = new(<-r.program.Exited)
-			}
-			return
 		}
 	}
 }
@@ -253,6 +252,7 @@ func (r *recorder) tidy() {
 	}
 	now := clock.Now()
 	if r.flight != nil {
+		r.watchForHangs(now)
 		r.flight.Expire(now)
 		return
 	}
