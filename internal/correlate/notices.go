@@ -73,6 +73,9 @@ func (p *Process) explainLaunches() {
 	case l.unlinked > 0 && !p.hooked:
 		p.Gap("HIP launched kernels, but the HSA runtime never loaded gotrace's hooks; " +
 			"another profiler may have claimed it, or HIP may not run on ROCr here; try 'gotrace doctor'")
+	case l.asked+l.unlinked > l.seen+l.orphans && p.run.Dropped[lostToMemory] == 0:
+		p.Gap("%d kernels that calls asked for never came to a queue that gotrace watches; "+
+			"the HIP library named above, or another tool in the process, kept them back", l.asked+l.unlinked-l.seen-l.orphans)
 	case l.unlinked > 0 && l.orphans > 0:
 		p.Note("HIP submitted work from a thread of its own, so those kernels have no arrow from " +
 			"their launch and no stream; unset AMD_DIRECT_DISPATCH to get them")

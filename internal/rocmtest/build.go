@@ -71,7 +71,7 @@ func stem(source string) string {
 func Object(t testing.TB, source string) string {
 	t.Helper()
 	if filepath.Ext(source) == ".hip" {
-		return Compile(t, "hipcc", source, stem(source)+".o", "--offload-arch=gfx90a", "-fPIC", "-c")
+		return Compile(t, "hipcc", source, stem(source)+".o", "--offload-arch=gfx90a", "-std=c++17", "-fPIC", "-c")
 	}
 	return Compile(t, "cc", source, stem(source)+".o", "-D_GNU_SOURCE", "-D__HIP_PLATFORM_AMD__", "-fPIC", "-c")
 }

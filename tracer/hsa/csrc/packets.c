@@ -21,10 +21,16 @@ INLINE bool has_signal_field(const struct packet *p)
 	return type == DISPATCH || type == BARRIER_AND || type == BARRIER_OR;
 }
 
-INLINE void submit(struct gt_hardware_queue *q, const struct packet *p, gt_packet_writer *write)
+/* What one packet becomes. ROCr 5 lets a handler write only once. */
+struct batch {
+	struct packet packets[3];
+	size_t count;
+};
+
+static void append(struct gt_hardware_queue *q, struct batch *b, struct packet p)
 {
 	q->submitted++;
-	write(p, 1);
+	b->packets[b->count++] = p;
 }
 
 static struct gt_operation operation(struct gt_hardware_queue *q, uint32_t cell)
@@ -50,29 +56,28 @@ static void give_up_on(uint32_t cell)
 		store_release(&gt_cell(cell)->value, 0); /* with no times, which the recorder counts */
 }
 
-/* Every case but a packet with no signal that the GPU can time in a cell. */
-static void submit_slowly(struct gt_hardware_queue *q, struct packet *p, uint32_t cell, gt_packet_writer *write)
+/* Appends a packet that completes a signal of the runtime: its own, or one that is lent to it. */
+static void append_on_loan(struct gt_hardware_queue *q, struct batch *b, struct packet p, uint32_t cell)
 {
-	uint64_t own = p->signal;
+	uint64_t own = p.signal;
 	enum gt_borrowing borrowing = own ? gt_borrow(own, operation(q, cell)) : NOT_ONE;
 
 	if (borrowing == BORROWED) {
 		q->paced = q->submitted + 1;
-		submit(q, p, write);
+		append(q, b, p);
 	} else if (own && cell == GT_NO_CELL) {
-		submit(q, p, write);
-	} else if (!lend_to(q, p, cell, borrowing == IN_USE ? own : 0)) {
+		append(q, b, p);
+	} else if (!lend_to(q, &p, cell, borrowing == IN_USE ? own : 0)) {
 		give_up_on(cell);
-		submit(q, p, write);
+		append(q, b, p);
 	} else if (borrowing == IN_USE) {
 		/* The host passes the completion on: a packet would overwrite the earlier one's times. */
-		gt_forward(p->signal);
-		submit(q, p, write);
+		gt_forward(p.signal);
+		append(q, b, p);
 	} else {
-		submit(q, p, write);
+		append(q, b, p);
 		if (own) /* a counting signal, which a barrier completes instead */
-			submit(q, &(struct packet){BARRIER_AND | HEADER_BARRIER | (p->header & HEADER_RELEASE),
-						   .signal = own}, write);
+			append(q, b, (struct packet){BARRIER_AND | HEADER_BARRIER | (p.header & HEADER_RELEASE), .signal = own});
 	}
 }
 
@@ -81,15 +86,32 @@ INLINE bool is_full(const struct gt_hardware_queue *q)
 	return q->submitted - load_relaxed(&q->consumed) >= q->window;
 }
 
-/* Waits, as the program would have on a full queue, until the hardware has consumed enough. */
-static void keep_from_filling(struct gt_hardware_queue *q, gt_packet_writer *write)
+INLINE bool pace_is_due(const struct gt_hardware_queue *q)
 {
-	struct packet pace = {.header = BARRIER_AND};
+	return q->submitted - q->paced >= q->pace;
+}
 
-	if (q->submitted - q->paced >= 2 * q->pace && lend_to(q, &pace, GT_NO_CELL, 0))
-		submit(q, &pace, write); /* no recent packet could carry a signal */
+/* Waits, as the program would have on a full queue, until the hardware has consumed enough. */
+static void keep_from_filling(struct gt_hardware_queue *q)
+{
 	while (is_full(q) && gt_collect_all() && is_full(q) && load_relaxed(&q->consumed) < q->paced)
 		gt_sleep(FULL_QUEUE_NS);
+}
+
+/* Every case but a packet with no signal that the GPU can time in a cell. */
+static void submit_slowly(struct gt_hardware_queue *q, struct packet p, uint32_t cell, gt_packet_writer *write)
+{
+	struct packet pace = {.header = BARRIER_AND};
+	struct batch b;
+
+	b.count = 0;
+	if (q->submitted - q->paced >= 2 * q->pace && lend_to(q, &pace, GT_NO_CELL, 0))
+		append(q, &b, pace); /* no recent packet could carry a signal */
+	if (has_signal_field(&p) && (cell != GT_NO_CELL || pace_is_due(q)))
+		append_on_loan(q, &b, p, cell);
+	else
+		append(q, &b, p);
+	write(b.packets, b.count);
 }
 
 /* Returns the packet's cell, or GT_NO_CELL if it is not to be timed. */
@@ -123,16 +145,15 @@ void gt_on_packets(const void *packets, uint64_t count, uint64_t index, void *qu
 			store_relaxed(noted, 0);
 
 		uint32_t cell = record(q, &p, cause);
-		bool pace_due = q->submitted - q->paced >= q->pace;
-		if (unlikely(pace_due || is_full(q)))
-			keep_from_filling(q, write);
-		if (!has_signal_field(&p) || (cell == GT_NO_CELL && !pace_due)) {
-			submit(q, &p, write);
-		} else if (likely(!p.signal && !pace_due && q->cells.gpu_base)) {
-			p.signal = q->cells.gpu_base + cell % GT_CELLS_PER_CHUNK * sizeof(struct gt_cell);
-			submit(q, &p, write);
-		} else {
-			submit_slowly(q, &p, cell, write);
+		if (unlikely(is_full(q)))
+			keep_from_filling(q);
+		if (unlikely(pace_is_due(q) || (cell != GT_NO_CELL && (p.signal || !q->cells.gpu_base)))) {
+			submit_slowly(q, p, cell, write);
+			continue;
 		}
+		if (cell != GT_NO_CELL)
+			p.signal = q->cells.gpu_base + cell % GT_CELLS_PER_CHUNK * sizeof(struct gt_cell);
+		q->submitted++;
+		write(&p, 1);
 	}
 }
