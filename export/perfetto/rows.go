@@ -31,7 +31,13 @@ type process struct {
 	uuid    uint64
 	pid     int32 // as shown: unique in the trace
 	shift   int64 // added to thread ids
+	rank    int
 	devices map[int]*device
+}
+
+type processID struct {
+	host string
+	pid  int
 }
 
 type device struct {
@@ -97,15 +103,33 @@ func (w *Writer) track(e *record.Event) *track {
 
 func (w *Writer) process(e *record.Event) *process {
 	model := e.Track.Process
-	if p := w.processes[*model]; p != nil {
-		return p
+	id := processID{model.Host, model.PID}
+	p, earlier := w.processes[*model], w.unclaimed[id]
+	switch {
+	case p != nil:
+	case earlier != nil && (earlier.rank == record.NoRank || earlier.rank == model.Rank):
+		// The scheduler sees a process from its fork, before it has its final name.
+		p, earlier.rank, w.processes[*model] = earlier, model.Rank, earlier
+		w.declareProcess(p, layout.ProcessName(model))
+	default:
+		if p = w.newProcess(e); e.Track.Kind == record.CPUTrack {
+			w.unclaimed[id] = p
+		}
 	}
+	if p == earlier && e.Track.Kind != record.CPUTrack {
+		delete(w.unclaimed, id)
+	}
+	return p
+}
+
+func (w *Writer) newProcess(e *record.Event) *process {
+	model := e.Track.Process
 	name := layout.ProcessName(model)
 	pid := int64(model.PID)
 	for pid > 0 && pid <= math.MaxInt32 && w.pids[int32(pid)] {
 		pid += pidStep
 	}
-	p := &process{uuid: uuid(*model), shift: pid - int64(model.PID)}
+	p := &process{uuid: uuid(*model), shift: pid - int64(model.PID), rank: model.Rank}
 	if p.shift != 0 && model.Rank == record.NoRank && model.Host != "" {
 		name += " on " + layout.Shown(model.Host)
 	}
@@ -120,12 +144,16 @@ func (w *Writer) process(e *record.Event) *process {
 		w.notice(p, name, e.Start)
 	}
 	w.processes[*model], w.pids[p.pid] = p, true
+	w.declareProcess(p, name)
+	return p
+}
+
+func (w *Writer) declareProcess(p *process, name string) {
 	d := &pb.TrackDescriptor{Uuid: &p.uuid, Process: &pb.ProcessDescriptor{Pid: &p.pid, ProcessName: &name}}
-	if model.Rank != record.NoRank {
-		d.SiblingOrderRank = new(int32(model.Rank))
+	if p.rank != record.NoRank {
+		d.SiblingOrderRank = new(int32(p.rank))
 	}
 	w.declare(d)
-	return p
 }
 
 func (w *Writer) device(p *process, model *record.Device) *device {

@@ -51,10 +51,12 @@ type Writer struct {
 	held      int // roughly how many bytes the above hold
 
 	processes    map[record.Process]*process
+	unclaimed    map[processID]*process // those that have only CPUTracks so far
 	pids         map[int32]bool
 	rows         map[rowKey]*row
 	lastSequence uint32
 	lastTrack    uint64
+	host         hostWriter
 
 	run             []byte // as last stored
 	scratch, detail []byte
@@ -71,6 +73,7 @@ func NewWriter(w io.Writer, opts Options) *Writer {
 		}})},
 		tracks:       map[*record.Track]*track{},
 		processes:    map[record.Process]*process{},
+		unclaimed:    map[processID]*process{},
 		pids:         map[int32]bool{},
 		rows:         map[rowKey]*row{},
 		lastSequence: controlSequence,
@@ -91,7 +94,9 @@ func (w *Writer) Write(e *record.Event) error {
 		}
 		w.last = w.track(e)
 	}
-	w.event(w.last, e)
+	if e.Track.Kind != record.CPUTrack || !w.host.write(w, w.last, e) {
+		w.event(w.last, e)
+	}
 	if len(w.buf) >= chunkSize {
 		w.buf = w.out.add(w.buf)
 	}

@@ -37,6 +37,8 @@ func DeviceName(d *record.Device) string {
 // TrackName labels a track among those of its process or device.
 func TrackName(t *record.Track) string {
 	switch {
+	case t.Kind == record.CPUTrack:
+		return Shown(fmt.Sprintf("%s %d on the CPU", cmp.Or(t.Name, "Thread"), t.ID))
 	case t.Name != "":
 		return Shown(t.Name)
 	case t.Kind == record.ThreadTrack:
