@@ -51,6 +51,7 @@ func (c *comparison) changes(gpuBase, gpuHead float64, excuse Verdict) {
 	slices.SortStableFunc(c.Largest, func(a, b Change) int { return cmp.Compare(b.Head.NS, a.Head.NS) })
 	slices.SortStableFunc(c.Changes, func(a, b Change) int {
 		return cmp.Or(cmp.Compare(math.Abs(b.ImpactNS), math.Abs(a.ImpactNS)),
+			cmp.Compare(b.Verdict.severity(), a.Verdict.severity()),
 			cmp.Compare(math.Abs(b.Head.Count-b.Base.Count), math.Abs(a.Head.Count-a.Base.Count)))
 	})
 }

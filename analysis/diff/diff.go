@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gotrace/record"
 )
@@ -64,17 +65,13 @@ func (c *comparison) warn(format string, args ...any) {
 }
 
 func (c *comparison) decide(v Verdict, format string, args ...any) {
-	c.Verdict = worse(c.Verdict, v)
-	if reason := fmt.Sprintf(format, args...); !slices.Contains(c.Reasons, reason) {
+	switch reason := fmt.Sprintf(format, args...); {
+	case slices.Contains(c.Reasons, reason):
+	case worse(c.Verdict, v) != c.Verdict:
+		c.Verdict, c.Reasons = v, slices.Insert(c.Reasons, 0, reason)
+	default:
 		c.Reasons = append(c.Reasons, reason)
 	}
-}
-
-func milder(a, b Verdict) Verdict {
-	if worse(a, b) == a {
-		return b
-	}
-	return a
 }
 
 func (c *comparison) total(include func(*item) bool) (base, head series) {
@@ -114,6 +111,7 @@ func (c *comparison) excuse(base, head []float64) Verdict {
 // work compares the totals of each kind of work. One kernel in place of
 // another is not more work; its time decides.
 func (c *comparison) work(excuse Verdict) {
+	var more []string
 	judge := func(name string, isBytes bool, b, h []float64) Verdict {
 		w := Work{name, mean(b), mean(h), isBytes, milder(judgeWork(b, h), excuse)}
 		if w.Base+w.Head > 0 {
@@ -121,7 +119,7 @@ func (c *comparison) work(excuse Verdict) {
 		}
 		switch {
 		case w.Verdict == Regression:
-			c.decide(Regression, "more %s", name)
+			more = append(more, name)
 		case w.Verdict == Inconclusive && excuse == Inconclusive:
 			c.decide(Inconclusive, "more %s, while GPU time fell by an amount that may be noise", name)
 		case w.Verdict == Inconclusive:
@@ -152,11 +150,14 @@ func (c *comparison) work(excuse Verdict) {
 		})
 		verdict := worse(judge(kind.count, false, b.count, h.count), judge(kind.bytes, true, b.bytes, h.bytes))
 		for _, class := range kind.classes {
-			c.failing[class] = worse(verdict, cmp.Or(c.failing[class], Pass))
+			c.failing[class] = worse(verdict, c.failing[class])
 		}
 	}
 	b, h := c.total(func(it *item) bool { return it.class == memory })
 	c.failing[memory] = judge("bytes allocated", true, b.bytes, h.bytes)
+	if len(more) > 0 {
+		c.decide(Regression, "more %s", strings.Join(more, ", more "))
+	}
 }
 
 func hostTime(runs []Run) series {

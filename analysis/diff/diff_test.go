@@ -32,7 +32,7 @@ func side(n int, change func(*result)) (runs []diff.Run) {
 				kernel("gemm", 100, 80), kernel("attention", 10, 10), kernel("triton_poi_add_3", 10, 6), kernel("triton_poi_add_4", 10, 3.5), kernel("tiny", 10, 0.5),
 				{Stat: stat("ncclDevKernel", 5, 50), Collective: true},
 			}},
-			Copies: summary.Transfers{Count: 1, Bytes: 1, ByName: []summary.Transfer{{stat(record.CopyHtoD, 10, 2), 1000}, {stat(record.CopyDtoD, 10, 1), 1000}}},
+			Copies: summary.Transfers{Count: 1, Bytes: 1, ByName: []summary.Transfer{{Stat: stat(record.CopyHtoD, 10, 2), Bytes: 1000}, {Stat: stat(record.CopyDtoD, 10, 1), Bytes: 1000}}},
 			Calls: summary.Calls{Count: 1, ByName: []summary.Call{
 				{Stat: stat("hipStreamSynchronize", 10, 1)}, {Stat: stat("hipEventQuery", int64(500+i), 1)}, {Stat: stat("hipMalloc", 3, 1)},
 			}},
@@ -86,7 +86,7 @@ func TestVerdicts(t *testing.T) {
 		{"allocation", 1, "", func(r *result) { r.Calls.ByName[2].Count++ }, "regression hipMalloc:count", "more allocations"},
 		{"allocated bytes", 1, "", func(r *result) { r.Memory[0].AllocatedBytes++ }, "regression GPU memory allocated:bytes", ""},
 		{"bytes", 1, "", func(r *result) { r.Copies.ByName[0].Bytes++ }, "regression Copy HtoD:bytes", ""},
-		{"copy through the host", 1, "", func(r *result) { r.Copies.ByName[0].Count++; r.Copies.ByName[1].Count-- }, "regression Copy DtoD:count Copy HtoD:count", "more host copies"},
+		{"copy through the host", 1, "", func(r *result) { r.Copies.ByName[0].Count++; r.Copies.ByName[1].Count-- }, "regression Copy HtoD:count Copy DtoD:count", "more host copies"},
 		{"launch", 1, "", addKernel, "regression new:added", "more launches"},
 		{"ignored", 1, `ignore = ["^new$"]`, addKernel, "pass", ""},
 		{"renamed", 1, "", func(r *result) { r.Kernels.ByName[4].Name = "tinier" }, "pass tiny:removed tinier:added", ""},

@@ -6,7 +6,11 @@
 // It is not part of the promised Go API, though its JSON form is stable.
 package diff
 
-import "gotrace/analysis/summary"
+import (
+	"slices"
+
+	"gotrace/analysis/summary"
+)
 
 // A Run is one execution of the program.
 type Run struct {
@@ -27,11 +31,22 @@ const (
 	Regression   Verdict = "regression"
 )
 
+func (v Verdict) severity() int {
+	return max(slices.Index([]Verdict{Pass, Inconclusive, Regression}, v), 0)
+}
+
 func worse(a, b Verdict) Verdict {
-	if a == Regression || b == Pass {
-		return a
+	if b.severity() > a.severity() {
+		return b
 	}
-	return b
+	return a
+}
+
+func milder(a, b Verdict) Verdict {
+	if b.severity() < a.severity() {
+		return b
+	}
+	return a
 }
 
 // A Kind is how something changed.
@@ -51,7 +66,7 @@ const (
 // are for one step if Range is set.
 type Result struct {
 	Verdict Verdict `json:"verdict"`
-	// Reasons say in sentences why the verdict is what it is.
+	// Reasons say in sentences why the verdict is what it is, the decisive one first.
 	Reasons []string `json:"reasons"`
 	// Changes has what stands out from the noise, largest impact first.
 	Changes []Change `json:"changes"`

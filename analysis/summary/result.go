@@ -32,7 +32,7 @@ type Result struct {
 	Fills    Transfers `json:"fills"`
 	Calls    Calls     `json:"calls"`
 	Failed   []Failure `json:"failed_calls"`
-	Ranges   []Stat    `json:"ranges"`
+	Ranges   []Range   `json:"ranges"`
 	Graphs   []Graph   `json:"graphs"`
 	Memory   []Memory  `json:"memory"`
 	ClockMHz float64   `json:"gpu_clock_mhz,omitempty"` // the mean of the samples taken under load
@@ -153,6 +153,14 @@ type Calls struct {
 type Call struct {
 	Stat
 	Category string `json:"category"`
+}
+
+// A Range totals the host's time in the ranges of one name.
+type Range struct {
+	Stat
+	// OnGPUNS is the time from the first GPU work that each launched to the last,
+	// summed over streams.
+	OnGPUNS int64 `json:"on_gpu_ns,omitempty"`
 }
 
 // A Failure counts the calls of a function that returned one error.

@@ -19,6 +19,7 @@ type Summary struct {
 
 	calls         [record.CUDA + 1]table[tally]
 	ranges        table[tally]
+	gpuRanges     table[tally]
 	kernels       table[kernel]
 	copies, fills table[transfers]
 	failures      map[failureKey]*Failure
@@ -89,6 +90,8 @@ func (s *Summary) Write(e *record.Event) error {
 		s.work(e)
 	case c == record.Marker:
 		s.ranges.get(rangeName(e.Name)).addEvent(e)
+	case c == record.GPUMarker:
+		s.gpuRanges.get(rangeName(e.Name)).addEvent(e)
 	}
 	return nil
 }
@@ -169,7 +172,7 @@ func (s *Summary) Result(run *record.Run) *Result {
 		Complete: run.Complete(), Dropped: run.TotalDropped(), Simulated: run.Simulated, Run: run,
 		Events: s.events, Repaired: s.repaired, Suspect: s.suspect,
 		Copies: totalTransfers(&s.copies), Fills: totalTransfers(&s.fills), Calls: s.totalCalls(),
-		Ranges: rows(&s.ranges, func(name string, t *tally) Stat { return t.stat(name) }, func(s Stat) Stat { return s }),
+		Ranges: rows(&s.ranges, s.describeRange, func(r Range) Stat { return r.Stat }),
 		Failed: []Failure{}, Memory: []Memory{}, GPUs: []GPU{}, Graphs: []Graph{}, Queues: []Queue{},
 		ClockMHz: loadedClock(s.clock.stat("").Histogram),
 	}
@@ -201,6 +204,14 @@ func (s *Summary) Result(run *record.Run) *Result {
 		s.gpus[key].describe(s, r)
 	}
 	slices.SortStableFunc(r.Graphs, func(a, b Graph) int { return cmp.Compare(b.WorkNS, a.WorkNS) })
+	return r
+}
+
+func (s *Summary) describeRange(name string, t *tally) Range {
+	r := Range{Stat: t.stat(name)}
+	if onGPU := s.gpuRanges.byName[name]; onGPU != nil {
+		r.OnGPUNS = onGPU.total
+	}
 	return r
 }
 

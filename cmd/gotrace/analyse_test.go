@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"gotrace/analysis/diff"
 	"gotrace/analysis/idle"
@@ -65,6 +66,9 @@ func TestAnalysisCommands(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	if err := os.Chtimes("cut.pftrace", time.Time{}, time.Now().Add(time.Second)); err != nil {
+		t.Fatal(err)
+	}
 	for _, c := range []struct {
 		line   string
 		status int
@@ -75,7 +79,10 @@ func TestAnalysisCommands(t *testing.T) {
 		{"summary cut.pftrace", 0, "INCOMPLETE: the file is truncated"},
 		{"summary cut.pftrace --json", 0, `"complete": false`},
 		{"summary .", 2, "separate runs"},
-		{"summary", 2, "takes TRACE"},
+		{"summary", 0, "the newest trace here is cut.pftrace"},
+		{"explain base longer", 2, "takes one TRACE"},
+		{"diff", 2, "takes BASE and HEAD; see"},
+		{"idle", 2, "explain"},
 		{"summary none", 2, "none: no such file"},
 		{"explain base", 0, "collective time"},
 		{"diff base base", 0, "PASS"},

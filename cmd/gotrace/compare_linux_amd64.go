@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -17,10 +18,24 @@ func init() { commands = append(commands, newCompare) }
 
 // A contest records two commands in turn.
 type contest struct {
-	commands [2]string
-	runs     int
-	keep     string
-	passed   []string // flags for record
+	commands   [2]string
+	runs       int
+	keep       string
+	showOutput bool
+	passed     []string // flags for record
+}
+
+// recorderGrace is how long record has to finish its file, once interrupted.
+const recorderGrace = 10 * time.Second
+
+// A tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 64 << 10
+	*t = append(*t, p...)
+	*t = (*t)[max(len(*t)-kept, 0):]
+	return len(p), nil
 }
 
 var sideNames = [2]string{"base", "head"}
@@ -34,8 +49,8 @@ func newCompare() *cobra.Command {
 		Long: `Compare records each command --runs times and then does what diff does. The
 two take turns, so that a GPU which warms up or is shared affects both alike.
 
-Each command is run by sh, with its output sent to standard error. The exit
-status is diff's; it is 2 if a command fails.`,
+Each command is run by sh, and the end of its output is shown if it fails. The
+exit status is diff's; it is 2 if a command fails.`,
 		Example: `  gotrace compare --base old/bench --head new/bench
   gotrace compare --runs 8 --range step --skip 5 --keep traces/ \
       --base 'python main/train.py' --head 'python branch/train.py'
@@ -73,6 +88,7 @@ status is diff's; it is 2 if a command fails.`,
 	f.StringVar(&c.commands[1], "head", "", "the `CMD` that may have regressed")
 	f.IntVar(&c.runs, "runs", 5, "record each command `N` times")
 	f.StringVar(&c.keep, "keep", "", "keep the traces in base/ and head/ of this `FOLDER`")
+	f.BoolVar(&c.showOutput, "show-output", false, "send what the commands and record print to standard error")
 	f.String("trace", "", "the `LIST` of layers, as for record")
 	f.Int("vgpu", 0, "run on `N` software GPUs, and compare work only")
 	f.Lookup("vgpu").NoOptDefVal = "1"
@@ -104,11 +120,17 @@ func (c *contest) record(cmd *cobra.Command, dir string) (traces [2][]string, er
 			fmt.Fprintf(cmd.ErrOrStderr(), "gotrace: recording %s, run %d of %d\n", sideNames[side], run+1, c.runs)
 			args := append(append([]string{"record", "-o", path}, c.passed...), "--", "sh", "-c", c.commands[side])
 			recorder := exec.CommandContext(ctx, self, args...)
-			recorder.Stdout, recorder.Stderr = cmd.ErrOrStderr(), cmd.ErrOrStderr()
+			var latest tail
+			if recorder.Stderr = &latest; c.showOutput {
+				recorder.Stderr = cmd.ErrOrStderr()
+			}
+			// A server that the command leaves running may keep the pipe open.
+			recorder.Stdout, recorder.WaitDelay = recorder.Stderr, recorderGrace
 			recorder.Cancel = func() error { return recorder.Process.Signal(syscall.SIGTERM) }
 			if err := recorder.Run(); ctx.Err() != nil {
 				return traces, errors.New("interrupted before the runs were done")
-			} else if err != nil {
+			} else if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+				_, _ = cmd.ErrOrStderr().Write(latest) // the error matters more
 				return traces, fmt.Errorf("the %s command failed in run %d (%w); its output is above", sideNames[side], run+1, err)
 			}
 			traces[side] = append(traces[side], path)

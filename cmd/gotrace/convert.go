@@ -15,8 +15,9 @@ func newConvert() *cobra.Command {
 	var output string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "convert IN -o OUT",
-		Short: "Write a trace, or a part of it, in another format",
+		Use:        "convert IN -o OUT",
+		SuggestFor: []string{"cut", "export", "import"},
+		Short:      "Write a trace, or a part of it, in another format",
 		Long: `Convert reads a trace of gotrace, Kineto, rocprofv3, rocprof or rpd, or a folder
 that holds the ranks of one run, and writes the format that OUT's name asks for:
 

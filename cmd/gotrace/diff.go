@@ -152,7 +152,7 @@ func writeReport(stdout io.Writer, path string, write func(io.Writer) error) err
 	case "-":
 		return write(stdout)
 	}
-	if isTrace(path) {
+	if holdsEvents(path) {
 		return fmt.Errorf("%s is a trace, and the report would replace it; name another file", path)
 	}
 	var text bytes.Buffer
@@ -162,43 +162,36 @@ func writeReport(stdout io.Writer, path string, write func(io.Writer) error) err
 	return os.WriteFile(path, text.Bytes(), 0o666)
 }
 
-func isTrace(path string) bool {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	found := false
-	if run, err := runs.One(path); err == nil {
-		_, _ = run.Read(record.SinkFunc(func(*record.Event) error { // one event is proof enough
-			found = true
-			return io.ErrClosedPipe
-		}))
-	}
-	return found
-}
-
-func (g *gate) load(paths []string, progress *report.Progress) (loaded []diff.Run, err error) {
+// load summarises the runs at the paths, several at a time.
+func (g *gate) load(paths []string, progress *report.Progress) ([]diff.Run, error) {
+	var all []*runs.Run
 	for _, path := range paths {
 		found, err := runs.Find(path)
 		if err != nil {
 			return nil, err
 		}
-		for _, run := range found {
-			s := summary.New()
-			out, sink := diff.Run{Name: run.Name}, record.Sink(s)
-			if g.options.Range != "" {
-				selection, err := steps.Select(run.Read, g.options.Range, g.options.Skip)
-				if err != nil {
-					return nil, fmt.Errorf("%s: %w", run.Name, err)
-				}
-				out.Steps, out.StepNS, sink = selection.Count, selection.MeanNS, selection.Filter(s)
-			}
-			info, err := overrun.Repair(run.Read)(progress.Count(sink))
-			if err != nil {
-				return nil, err
-			}
-			out.Summary = s.Result(info)
-			loaded = append(loaded, out)
-		}
+		all = append(all, found...)
 	}
-	return loaded, nil
+	loaded := make([]diff.Run, len(all))
+	return loaded, runs.InParallel(len(all), func(i int) (err error) {
+		loaded[i], err = g.summarise(all[i], progress)
+		return err
+	})
+}
+
+func (g *gate) summarise(run *runs.Run, progress *report.Progress) (diff.Run, error) {
+	s := summary.New()
+	out, sink := diff.Run{Name: run.Name}, record.Sink(s)
+	if g.options.Range != "" {
+		selection, err := steps.Select(run.Read, g.options.Range, g.options.Skip)
+		if err != nil {
+			return out, fmt.Errorf("%s: %w", run.Name, err)
+		}
+		out.Steps, out.StepNS, sink = selection.Count, selection.MeanNS, selection.Filter(s)
+	}
+	info, err := overrun.Repair(run.Read)(progress.Count(sink))
+	if err == nil {
+		out.Summary = s.Result(info)
+	}
+	return out, err
 }

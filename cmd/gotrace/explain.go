@@ -18,21 +18,26 @@ func init() { commands = append(commands, newExplain) }
 func newExplain() *cobra.Command {
 	var output reportFlags
 	cmd := &cobra.Command{
-		Use:   "explain TRACE",
-		Short: "Show why the GPU was idle, and which rank the others wait for",
+		Use:        "explain [TRACE]",
+		SuggestFor: []string{"idle", "ranks"},
+		Short:      "Show why the GPU was idle, and which rank the others wait for",
 		Long: `Explain splits the time in which a GPU ran no kernel into causes that add up
 to the whole, and lists habits that cost time, each with a place to look.
 
 With several ranks it also splits collective time into waiting and transfer,
-and names the rank that arrives last. TRACE is a file, or a folder of ranks.`,
+and names the rank that arrives last. TRACE is a file, or a folder of ranks;
+by default, the newest trace in this folder.`,
 		Example: `  gotrace explain app-1.pftrace
   gotrace explain run/
   gotrace explain rank0.pt.trace.json.gz --json | jq '.causes[0]'`,
-		Args: takes("TRACE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			path, err := tracePath(cmd, args)
+			if err != nil {
+				return err
+			}
 			progress := report.StartProgress(cmd.ErrOrStderr(), "reading")
 			defer progress.Stop()
-			run, err := runs.One(args[0])
+			run, err := runs.One(path)
 			if err != nil {
 				return err
 			}

@@ -47,6 +47,9 @@ func newRoot() *cobra.Command {
 		DisableAutoGenTag: true,
 	}
 	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(&cobra.Command{Use: "version", Hidden: true, Args: takes(), Run: func(cmd *cobra.Command, _ []string) {
+		fmt.Fprintln(cmd.OutOrStdout(), "gotrace version", root.Version)
+	}})
 	for _, command := range commands {
 		root.AddCommand(command())
 	}

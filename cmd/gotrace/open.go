@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,7 +16,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"gotrace/importer"
 	"gotrace/internal/cut"
 	"gotrace/internal/merge"
 	"gotrace/internal/report"
@@ -41,8 +39,9 @@ type openFlags struct {
 func newOpen() *cobra.Command {
 	var f openFlags
 	cmd := &cobra.Command{
-		Use:   "open [TRACE]",
-		Short: "Show a trace in the Perfetto UI",
+		Use:        "open [TRACE]",
+		SuggestFor: []string{"show", "view"},
+		Short:      "Show a trace in the Perfetto UI",
 		Long: `Open shows a trace, by default the newest in this folder, in ui.perfetto.dev.
 The UI runs in your browser and fetches the trace from 127.0.0.1, so nothing is
 uploaded. Other tools' traces and folders of ranks are converted on the way.
@@ -68,25 +67,19 @@ func (f *openFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	_, err := viewer.Origin(f.ui)
-	switch {
-	case len(args) > 1:
-		err = fmt.Errorf("open takes one TRACE, and was given %q; join them first with 'gotrace merge'", args)
-	case f.port < 0 || f.port > 65535:
+	if f.port < 0 || f.port > 65535 {
 		err = fmt.Errorf("--port %d is not between 0 and 65535", f.port)
 	}
 	if err != nil {
 		return usageError(cmd, err)
 	}
-	if len(args) == 0 {
-		newest, err := newestTrace()
-		if err != nil {
-			return err
-		}
-		args = []string{newest}
+	path, err := tracePath(cmd, args)
+	if err != nil {
+		return err
 	}
 	converted := filepath.Join(os.TempDir(), "gotrace-"+rand.Text()+".pftrace")
 	defer os.Remove(converted)
-	opts, err := f.prepare(cmd, args[0], converted)
+	opts, err := f.prepare(cmd, path, converted)
 	if err != nil {
 		return err
 	}
@@ -97,42 +90,9 @@ func (f *openFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer server.Close()
-	f.announce(cmd.OutOrStdout(), server, args[0])
+	f.announce(cmd.OutOrStdout(), server, path)
 	<-stopped.Done()
 	return nil
-}
-
-// newestTrace returns the newest of gotrace's own traces in the current folder,
-// or the newest folder of them.
-func newestTrace() (string, error) {
-	var newest string
-	var when time.Time
-	for _, pattern := range []string{"*.pftrace", "*.json", "*.json.gz", "*/*.pftrace"} {
-		paths, _ := filepath.Glob(pattern) // the patterns are well formed
-		for _, path := range paths {
-			info, err := os.Stat(path)
-			if err != nil || !info.Mode().IsRegular() || !info.ModTime().After(when) || strings.HasPrefix(path, ".") || !looksLikeTrace(path) {
-				continue
-			}
-			newest, when = path, info.ModTime()
-		}
-	}
-	if newest == "" {
-		return "", errors.New("there is no trace in this folder; name one, or make one with 'gotrace record PROGRAM'")
-	}
-	if dir := filepath.Dir(newest); dir != "." {
-		if _, err := runs.One(dir); err == nil {
-			return dir, nil
-		}
-	}
-	return newest, nil
-}
-
-// looksLikeTrace tells a trace from other JSON by reading as far as one event.
-func looksLikeTrace(path string) bool {
-	found := errors.New("found")
-	_, err := importer.ReadFile(path, record.SinkFunc(func(*record.Event) error { return found }))
-	return errors.Is(err, found) || strings.HasSuffix(path, string(tracefile.Perfetto))
 }
 
 // prepare decides what to serve: the file itself if the UI can take it as it is,

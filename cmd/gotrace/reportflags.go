@@ -43,6 +43,9 @@ func takes(names ...string) cobra.PositionalArgs {
 		if wanted == "" {
 			wanted = "only flags"
 		}
+		if len(args) == 0 {
+			return usageError(cmd, fmt.Errorf("%s takes %s", cmd.Name(), wanted))
+		}
 		return usageError(cmd, fmt.Errorf("%s takes %s, and was given %q", cmd.Name(), wanted, args))
 	}
 }

@@ -22,7 +22,7 @@ func TestCIRecipe(t *testing.T) {
 	if host, _ := os.Hostname(); regexp.MustCompile(`/\w+/|\b` + regexp.QuoteMeta(host) + `\b`).MatchString(comment) {
 		t.Errorf("the comment names a path or the host:\n%s", comment)
 	}
-	w.expect(2, gate+`"$APP" false`, "the head command failed in run 1")
+	w.expect(2, gate+`"$APP" 'echo no $((6 * 7)); false'`, "no 42\n", "the head command failed in run 1")
 }
 
 func TestActionScript(t *testing.T) {

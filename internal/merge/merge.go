@@ -34,7 +34,7 @@ func New(run *runs.Run, watch func(record.Sink) record.Sink) (*Timeline, error) 
 		t.clocks[t.parts[0]] = &clock{method: Reference}
 		return t, nil
 	}
-	lowest := func(p *runs.Part) int { return slices.Min(append(ranks(p.Info), math.MaxInt)) }
+	lowest := func(p *runs.Part) int { return slices.Min(append(runs.Ranks(p.Info), math.MaxInt)) }
 	slices.SortStableFunc(t.parts, func(a, b *runs.Part) int { return cmp.Compare(lowest(a), lowest(b)) })
 	clocks, err := align(t.parts, watch)
 	if err != nil {
@@ -54,17 +54,6 @@ func New(run *runs.Run, watch func(record.Sink) record.Sink) (*Timeline, error) 
 		c.fit.at -= earliest
 	}
 	return t, nil
-}
-
-func ranks(info *record.Run) []int {
-	list := []int{}
-	for _, p := range info.Processes {
-		if p.Rank != record.NoRank {
-			list = append(list, p.Rank)
-		}
-	}
-	slices.Sort(list)
-	return slices.Compact(list)
 }
 
 // Files returns the paths of all the files that the timeline is read from.
@@ -207,7 +196,7 @@ type Placement struct {
 
 // Alignment describes the timeline, given the run that reading it returned.
 func (t *Timeline) Alignment(run *record.Run) Alignment {
-	a := Alignment{Ranks: len(ranks(run)), WorldSize: run.WorldSize, MissingRanks: runs.MissingRanks(run), ErrorNS: new(int64(0))}
+	a := Alignment{Ranks: len(runs.Ranks(run)), WorldSize: run.WorldSize, MissingRanks: runs.MissingRanks(run), ErrorNS: new(int64(0))}
 	hosts := map[string]bool{"": true}
 	for _, p := range run.Processes {
 		hosts[p.Host] = true
@@ -216,7 +205,7 @@ func (t *Timeline) Alignment(run *record.Run) Alignment {
 		c, info := t.clocks[p], cmp.Or(p.Info, run)
 		hosts[info.Host] = true
 		place := Placement{
-			File: p.Trace[0], Host: info.Host, Ranks: ranks(info), Method: c.method, Collectives: c.fit.pairs,
+			File: p.Trace[0], Host: info.Host, Ranks: runs.Ranks(info), Method: c.method, Collectives: c.fit.pairs,
 			OffsetNS: int64(c.fit.ahead(info.Start + c.shift)), DriftPPM: c.fit.drift * 1e6, Ambiguous: c.fit.ambiguous,
 		}
 		if c.method == Reference || c.method == Collectives {

@@ -127,6 +127,9 @@ func (d *Document) changes(r *diff.Result, top int) {
 		}
 		t.row(impact, kindOf(c), short[c.Name], describeChange(c))
 	}
+	if r.Simulated { // there are no times to give an impact
+		t.dropFirstColumn()
+	}
 	d.more(len(r.Changes), top, "change", "changes")
 	if len(r.Changes) > 0 && r.Unchanged > 0 {
 		d.line(faint, "%s did not stand out", plural(r.Unchanged, "other kernel"))

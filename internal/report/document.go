@@ -73,6 +73,13 @@ type table struct {
 
 func (t *table) row(cells ...string) { t.rows = append(t.rows, cells) }
 
+func (t *table) dropFirstColumn() {
+	t.align, t.header = t.align[1:], t.header[1:]
+	for i, row := range t.rows {
+		t.rows[i] = row[1:]
+	}
+}
+
 func (d *Document) heading(tone tone, format string, args ...any) {
 	d.blocks = append(d.blocks, block{heading: true, tone: tone, text: fmt.Sprintf(format, args...)})
 }

@@ -35,6 +35,9 @@ func Explain(x *Explanation, top int) *Document {
 		d.idle(x, top)
 		d.findings(x, top)
 	}
+	if x.NoCalls && len(x.GPUs) > 0 || !x.Complete || x.Simulated || len(x.Run.Notes) > 0 {
+		d.heading(strong, "About this trace")
+	}
 	if x.NoCalls && len(x.GPUs) > 0 {
 		d.line(caution, "the trace has no calls, so the host's part is unknown; record the HIP calls too")
 	}
@@ -87,7 +90,7 @@ func (d *Document) idle(x *Explanation, top int) {
 	if len(x.GPUs) > 1 {
 		over = ", summed over " + plural(len(x.GPUs), "GPU")
 	}
-	d.heading(strong, "Idle %s of %s from first to last kernel%s", share(x.IdleNS, x.SpanNS), duration(x.SpanNS), over)
+	d.heading(strong, "Idle %s of %s from first to last kernel%s (idle means that no kernel ran)", share(x.IdleNS, x.SpanNS), duration(x.SpanNS), over)
 	t := d.table("rrrl", "share", "time", "longest at", "cause")
 	rest, shown := x.IdleNS, 0
 	for _, c := range first(x.Causes, top) {

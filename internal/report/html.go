@@ -66,9 +66,14 @@ func DiffHTML(w io.Writer, r *diff.Result) error {
 			page.Blocks = append(page.Blocks, htmlBlock{Header: b.table.header, Rows: b.table.rows})
 		}
 	}
-	for _, t := range r.Times {
-		page.Figures = append(page.Figures, figure{Title: t.Name, Caption: timeChange(t), Runs: dots(t.Base.RunNS, t.Head.RunNS)})
+	totals := func(gated bool) {
+		for _, t := range r.Times {
+			if t.Gated == gated {
+				page.Figures = append(page.Figures, figure{Title: t.Name, Caption: timeChange(t), Runs: dots(t.Base.RunNS, t.Head.RunNS)})
+			}
+		}
 	}
+	totals(true)
 	short, plotted := changeNames(r), map[string]bool{}
 	for _, c := range slices.Concat(r.Changes, r.Largest) {
 		if r.Simulated || plotted[c.Name] || len(plotted) == maxPlots || c.Base.NS+c.Head.NS == 0 {
@@ -84,6 +89,7 @@ func DiffHTML(w io.Writer, r *diff.Result) error {
 			dots(c.Base.RunNS, c.Head.RunNS), bars(c.Base.Launches, c.Head.Launches),
 		})
 	}
+	totals(false)
 	t, err := template.New("diff").Funcs(template.FuncMap{
 		"f": func(v float64) string { return strings.TrimSuffix(fmt.Sprintf("%.1f", v), ".0") },
 	}).Parse(diffPage)

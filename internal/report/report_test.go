@@ -69,6 +69,7 @@ func recording(name string, kernelNS record.Time, crashed bool) *summary.Result 
 	for step := range record.Time(10) {
 		at := step * 1e6
 		add(record.Marker, name, 0, at, 9e5, nil)
+		add(record.GPUMarker, name, 0, at+5e4, 77e4, nil)
 		add(record.HIP, "hipGraphLaunch", 0, at, 4e4, nil)
 		add(record.Copy, record.CopyHtoD, 0, at+5e4, 1e5, args{"bytes": n(4e6), "queue": n(1)})
 		add(record.Kernel, name, 0, at+2e5, kernelNS+step*3e3, args{

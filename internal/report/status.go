@@ -103,7 +103,7 @@ func (d *Document) status(r *summary.Result) {
 	run := r.Run
 	launches := ""
 	if run.Launches > 0 {
-		launches = fmt.Sprintf("%s of %s have a kernel", count(min(run.Launched, run.Launches)), plural(run.Launches, "launch"))
+		launches = fmt.Sprintf("%s of %s launches have a kernel", count(min(run.Launched, run.Launches)), count(run.Launches))
 	}
 	dropped := plural(r.Dropped, "event") + " dropped" + bracket(counts(run.Dropped))
 	switch {

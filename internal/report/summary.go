@@ -31,20 +31,32 @@ func Summary(r *summary.Result, top int) *Document {
 	d.transfers(r)
 	d.graphs(r, top)
 	d.calls(r, top)
-	if len(r.Ranges) > 0 {
-		d.heading(strong, "Ranges")
-		t := d.table("rrrrn", "time", "count", "median", "p99", "range")
-		for _, s := range first(r.Ranges, top) {
-			statRow(t, s)
-		}
-		d.more(len(r.Ranges), top, "range", "ranges")
-	}
+	d.ranges(r, top)
 	d.memory(r, top)
 	return d
 }
 
-func statRow(t *table, s summary.Stat) {
-	t.row(duration(s.TotalNS), count(s.Count), duration(s.MedianNS), duration(s.P99NS), kernelname.Clip(s.Name, nameWidth))
+func (d *Document) ranges(r *summary.Result, top int) {
+	if len(r.Ranges) == 0 {
+		return
+	}
+	d.heading(strong, "Ranges")
+	t := d.table("rrrrrn", "on GPU", "on host", "count", "median", "p99", "range")
+	for _, s := range first(r.Ranges, top) {
+		onGPU := "-"
+		if s.OnGPUNS > 0 {
+			onGPU = duration(s.OnGPUNS)
+		}
+		t.row(append([]string{onGPU}, statCells(s.Stat)...)...)
+	}
+	if !slices.ContainsFunc(r.Ranges, func(s summary.Range) bool { return s.OnGPUNS > 0 }) {
+		t.dropFirstColumn()
+	}
+	d.more(len(r.Ranges), top, "range", "ranges")
+}
+
+func statCells(s summary.Stat) []string {
+	return []string{duration(s.TotalNS), count(s.Count), duration(s.MedianNS), duration(s.P99NS), kernelname.Clip(s.Name, nameWidth)}
 }
 
 func (d *Document) gpus(r *summary.Result, top int) {
@@ -148,7 +160,7 @@ func (d *Document) calls(r *summary.Result, top int) {
 	d.heading(strong, "Calls: %s", counts(r.Calls.ByCategory))
 	t := d.table("rrrrn", "time", "calls", "median", "p99", "function")
 	for _, c := range first(r.Calls.ByName, top) {
-		statRow(t, c.Stat)
+		t.row(statCells(c.Stat)...)
 	}
 	d.more(len(r.Calls.ByName), top, "function", "functions")
 }

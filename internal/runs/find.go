@@ -5,6 +5,7 @@
 package runs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -82,7 +83,7 @@ func Find(path string) ([]*Run, error) {
 		return nil, err
 	}
 	var groups [][]*Part
-	if info := all[0].Info; len(ranks(info)) > 0 || info.Job != "" || info.Recorder == "rocprofv3" {
+	if info := all[0].Info; len(Ranks(info)) > 0 || info.Job != "" || info.Recorder == "rocprofv3" {
 		if err := describe(all); err != nil {
 			return nil, err
 		}
@@ -164,37 +165,39 @@ func scan(path string, depth int) (*folder, error) {
 	return f, nil
 }
 
-// describe reads each part that has no Info yet, several at a time.
-func describe(parts []*Part) error {
-	const maxReaders = 8
+// InParallel calls read with each number below n, several at a time, and returns
+// the error of the lowest that has one.
+func InParallel(n int, read func(i int) error) error {
+	const maxReaders = 8 // which bounds memory on a large machine
 	var wg sync.WaitGroup
 	slots := make(chan struct{}, min(runtime.GOMAXPROCS(0), maxReaders))
-	errs := make([]error, len(parts))
-	for i, p := range parts {
-		if p.Info != nil {
-			continue
-		}
+	errs := make([]error, n)
+	for i := range n {
 		slots <- struct{}{}
 		wg.Go(func() {
-			defer func() { <-slots }()
-			p.Info, errs[i] = p.Trace.Read(record.SinkFunc(func(e *record.Event) error {
-				if id := e.Correlation; id != 0 {
-					if p.lowID == 0 || id < p.lowID {
-						p.lowID = id
-					}
-					p.highID = max(p.highID, id)
-				}
-				return nil
-			}))
+			errs[i] = read(i)
+			<-slots
 		})
 	}
 	wg.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
+	return cmp.Or(errs...)
+}
+
+// describe reads each part that has no Info yet.
+func describe(parts []*Part) error {
+	return InParallel(len(parts), func(i int) (err error) {
+		p := parts[i]
+		if p.Info != nil {
+			return nil
 		}
-	}
-	return nil
+		p.Info, err = p.Trace.Read(record.SinkFunc(func(e *record.Event) error {
+			if id := e.Correlation; id != 0 {
+				p.lowID, p.highID = min(cmp.Or(p.lowID, id), id), max(p.highID, id)
+			}
+			return nil
+		}))
+		return err
+	})
 }
 
 func newRun(name string, parts []*Part) (*Run, error) {
@@ -212,9 +215,9 @@ func newRun(name string, parts []*Part) (*Run, error) {
 	return &Run{Name: name, Parts: parts}, nil
 }
 
-// ranks returns the ranks that a trace holds, in order.
-func ranks(info *record.Run) []int {
-	var list []int
+// Ranks returns the ranks that a trace holds, in order.
+func Ranks(info *record.Run) []int {
+	list := []int{}
 	for _, p := range info.Processes {
 		if p.Rank != record.NoRank {
 			list = append(list, p.Rank)
@@ -227,7 +230,7 @@ func ranks(info *record.Run) []int {
 func distinctRanks(parts []*Part) bool {
 	seen := map[int]bool{}
 	for _, p := range parts {
-		held := ranks(p.Info)
+		held := Ranks(p.Info)
 		if len(held) == 0 || slices.ContainsFunc(held, func(rank int) bool { return seen[rank] }) {
 			return false
 		}
@@ -252,9 +255,9 @@ func group(parts []*Part) [][]*Part {
 }
 
 func belongs(info *record.Run, parts []*Part) bool {
-	held, related := ranks(info), false
+	held, related := Ranks(info), false
 	for _, p := range parts {
-		other, otherRanks := p.Info, ranks(p.Info)
+		other, otherRanks := p.Info, Ranks(p.Info)
 		if info.Job != other.Job || slices.ContainsFunc(held, func(rank int) bool { return slices.Contains(otherRanks, rank) }) {
 			return false
 		}

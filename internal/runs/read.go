@@ -121,7 +121,7 @@ func Combine(parts []*record.Run) *record.Run {
 func MissingRanks(run *record.Run) string {
 	var spans []string
 	next := 0
-	for _, rank := range append(ranks(run), run.WorldSize) {
+	for _, rank := range append(Ranks(run), run.WorldSize) {
 		switch last := min(rank, run.WorldSize) - 1; {
 		case last == next:
 			spans = append(spans, fmt.Sprint(next))
