@@ -53,6 +53,7 @@ type cause struct {
 	collective  *rccl.Collective
 	replay      *replay
 	transfer    hip.Transfer
+	pageable    bool // an end of the transfer is host memory that is not pinned
 
 	caused, seen uint32 // operations that it asked for, and those that have come
 	kernels      int64
@@ -193,6 +194,7 @@ func (p *Process) returned(c *cause, caused uint32, succeeded bool, e *record.Ev
 	e.Correlation, e.Caused = c.correlation, c.caused
 	if c.fn.transfer != nil {
 		c.transfer = c.fn.transfer.Read(e)
+		c.pageable = p.isPageable(c.transfer.Source) || p.isPageable(c.transfer.Target)
 	} else if c.fn.streamAt < 0 && c.fn.Has("stream") {
 		c.stream = p.streamOf(nil, e.Arg(c.fn.Tags["stream"]).Uint(), false)
 	}

@@ -83,6 +83,8 @@ func effectOf(name string) func(*Process, *thread, *function, *record.Event) {
 		return (*Process).streamCreated
 	case "hipStreamDestroy":
 		return (*Process).streamDestroyed
+	case "hipHostRegister", "hipHostUnregister":
+		return (*Process).hostRegistered
 	case "hipConfigureCall":
 		return (*Process).launchConfigured
 	case "__hipRegisterFunction", "hipModuleGetFunction":

@@ -148,6 +148,20 @@ func (m *memory) locate(address uint64, near *device) place {
 	return place{true, m.regions[i].device}
 }
 
+// hostRegistered follows the memory that a program pins where it is.
+func (p *Process) hostRegistered(_ *thread, f *function, call *record.Event) {
+	address := call.Arg("hostPtr").Uint()
+	if i, found := p.search(address); f.Name == "hipHostRegister" && !found {
+		p.insert(region{address: address, bytes: call.Arg("sizeBytes").Uint()})
+	} else if f.Name == "hipHostUnregister" && found && !p.regions[i].counted {
+		p.regions = slices.Delete(p.regions, i, i+1)
+	}
+}
+
+func (m *memory) isPageable(end hip.End) bool {
+	return end.Address != 0 && end.Side != hip.Device && !m.locate(end.Address, nil).known
+}
+
 // orStated settles an unknown place by what the call said. Memory that the
 // runtime did not allocate is a module's variable, or else pageable.
 func (at place) orStated(side hip.Side, near *device) *device {

@@ -115,6 +115,9 @@ func (p *Process) operationEvent(q *queue, op *operation, start, end record.Time
 		return e
 	}
 	e.Correlation, e.Ordinal = c.correlation, op.ordinal
+	if c.pageable && e.Category == record.Copy {
+		addArg(e, "pageable", record.Bool(true))
+	}
 	if c.replay != nil && e.Category != record.Barrier {
 		addArg(e, record.ArgGraph, record.Int(c.replay.number))
 		addArg(e, record.ArgNode, record.Int(int64(op.number)))

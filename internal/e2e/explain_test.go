@@ -74,3 +74,26 @@ func TestExplainNamesThePlantedCause(t *testing.T) {
 		})
 	}
 }
+
+func TestExplainFindsHabits(t *testing.T) {
+	t.Parallel()
+	rocmtest.OnBoth(t, func(t *testing.T, r rocmtest.Runtime) {
+		findings := func(command ...string) (found []idle.Pattern) {
+			var x report.Explanation
+			run := rocmtest.Job{Env: []string{"VGPU_COPY_MBPS=500"}}.Run(t, command...)
+			newWorkspace(t).decode("gotrace explain "+run.TracePath, &x)
+			for _, f := range x.Findings {
+				found = append(found, f.Pattern)
+			}
+			return found
+		}
+		if found := findings(example(t, r, "wasteful")); !slices.Contains(found, idle.Synchronisation) || !slices.Contains(found, idle.PageableCopies) {
+			t.Errorf("the wasteful example has %v", found)
+		}
+		for _, pinned := range []string{"copy", "registered"} {
+			if found := findings(r.Build(t, "testdata/planted.hip"), pinned); slices.Contains(found, idle.PageableCopies) {
+				t.Errorf("%s: pinned memory is taken to be pageable", pinned)
+			}
+		}
+	})
+}

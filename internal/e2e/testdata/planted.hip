@@ -33,7 +33,10 @@ int main(int argc, char **argv)
 	void *host, *device;
 	hipStream_t stream, other = nullptr;
 	hipEvent_t done = nullptr;
-	OK(hipHostMalloc(&host, bytes));
+	if (cause == "registered")
+		OK(hipHostRegister(host = aligned_alloc(4096, bytes), bytes, 0));
+	else
+		OK(hipHostMalloc(&host, bytes));
 	OK(hipMalloc(&device, bytes));
 	OK(hipStreamCreate(&stream));
 	OK(hipMemcpyAsync(device, host, bytes, hipMemcpyHostToDevice, stream));
@@ -59,7 +62,7 @@ int main(int argc, char **argv)
 				timed("hipHostMalloc", [&] { OK(hipHostMalloc(&pinned, 1 << 20)); });
 				spent += clock_ns(CLOCK_BOOTTIME) - begin;
 			}
-		} else if (cause == "copy") {
+		} else if (cause == "copy" || cause == "registered") {
 			OK(hipMemcpyAsync(device, host, bytes, hipMemcpyHostToDevice, stream));
 		} else if (cause == "stream") {
 			OK(hipSetDevice(1));
