@@ -80,6 +80,9 @@ func (p *Process) function(id uint32) *function {
 }
 
 func (p *Process) onCall(r incoming) bool {
+	if r.ID>>wire.APIShift == wire.APICUDA {
+		return p.onCUDACall(r)
+	}
 	call, f := *wire.View[wire.Call](r.bytes), p.function(r.ID)
 	start, ok := p.time(call.Start)
 	if f == nil || !ok {
@@ -256,6 +259,7 @@ func (p *Process) forgetStaleCauses() {
 func (p *Process) openCalls(t *thread, ring *ringbuf.Ring, now record.Time, write func(*record.Event)) {
 	frames := ring.OpenCalls()
 	for i := len(frames) - 1; i >= 0; i-- {
+		p.openCUDACall(t, frames[i], now, write)
 		call := wire.View[wire.Call](frames[i])
 		f, which := p.function(call.Header.ID), call.Header.ID>>wire.APIShift
 		start, ok := p.time(call.Start)

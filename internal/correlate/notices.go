@@ -9,7 +9,7 @@ import (
 )
 
 var apiNames = [wire.APICount]string{
-	wire.APIHIP: "HIP", wire.APIHSA: "HSA", wire.APIRCCL: "RCCL", wire.APIROCTx: "ROCTx", wire.APICUDA: "CUDA",
+	wire.APIHIP: "HIP", wire.APIHSA: "HSA", wire.APIRCCL: "RCCL", wire.APIROCTx: "ROCTx", wire.APICUDA: "CUPTI",
 }
 
 func (p *Process) onNotice(r incoming, notice *wire.Notice) {

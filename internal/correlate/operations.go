@@ -75,6 +75,7 @@ type done struct {
 // WriteLastFinished writes each queue's last finished operation to sink again,
 // with how many have finished there as its argument "finished".
 func (p *Process) WriteLastFinished(sink record.Sink) {
+	p.lastFinishedCUDA(sink)
 	for _, q := range p.queueList {
 		if d := q.lastDone; d.track != nil {
 			e := p.begin(record.Span, d.category, d.name, d.track, d.start, d.end)

@@ -51,6 +51,7 @@ type Process struct {
 	hardware
 	memory
 	queues
+	cuda *cudaState // nil until the process uses CUDA
 }
 
 // NewProcess starts on the segment of the process with that id.
@@ -99,6 +100,7 @@ func (p *Process) Drain(cut uint64, now record.Time, limit int) (records, operat
 func (p *Process) Tidy() {
 	p.collect(true)
 	p.forgetStaleCauses()
+	p.tidyCUDA()
 	p.writeProjections()
 }
 
@@ -107,6 +109,7 @@ func (p *Process) Finish(now record.Time) {
 	p.now, p.drained = now, now
 	p.reader.TakeFolds(p)
 	p.settle()
+	p.settleCUDA()
 	for _, c := range p.causes {
 		p.retire(c)
 	}
@@ -136,6 +139,7 @@ func (p *Process) WriteUnfinished(sink record.Sink, now record.Time) {
 		p.openRanges(p.threadOf(ring), now, write)
 	}
 	p.openProcessRanges(now, write)
+	p.unfinishedCUDA(sink, now)
 	for _, q := range p.queueList {
 		p.unfinishedWork(q, now, write)
 	}
@@ -243,6 +247,16 @@ var handlers = [...]func(*Process, incoming) bool{
 	wire.KindMap:              on((*Process).onMap),
 	wire.KindFree:             on((*Process).onFree),
 	wire.KindScratch:          on((*Process).onScratch),
+	wire.KindCUDAStatus:       onCUDA((*Process).onCUDAStatus),
+	wire.KindCUDAContext:      onCUDA((*Process).onCUDAContext),
+	wire.KindCUDAFunction:     onCUDA((*Process).onCUDAFunction),
+	wire.KindCUDASymbol:       onCUDA((*Process).onCUDASymbol),
+	wire.KindCUDANode:         onCUDA((*Process).onCUDANode),
+	wire.KindCUDAKernel:       onCUDA((*Process).onCUDAKernel),
+	wire.KindCUDACopy:         onCUDA((*Process).onCUDACopy),
+	wire.KindCUDAFill:         onCUDA((*Process).onCUDAFill),
+	wire.KindCUDANameStream:   onCUDA((*Process).onCUDANameStream),
+	wire.KindCUDAPopWithin:    on((*Process).onPopWithin),
 }
 
 // Dropped implements [ringbuf.Consumer].

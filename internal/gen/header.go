@@ -18,7 +18,7 @@ import (
 func wireHeader(dir string) (string, error) {
 	fset := token.NewFileSet()
 	var files []*ast.File
-	for _, name := range []string{"segment.go", "records.go"} {
+	for _, name := range []string{"segment.go", "records.go", "cuda.go"} {
 		file, err := parser.ParseFile(fset, filepath.Join(dir, name), nil, 0)
 		if err != nil {
 			return "", err
@@ -97,6 +97,6 @@ func (h *header) member(t types.Type, name string) string {
 var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|^(API)([A-Z])`)
 
 func snake(name string) string {
-	name = strings.ReplaceAll(name, "ROCTx", "Roctx")
+	name = strings.NewReplacer("ROCTx", "Roctx", "CUDA", "Cuda").Replace(name)
 	return strings.ToLower(wordStart.ReplaceAllString(name, "$1${3}_$2$4"))
 }

@@ -19,6 +19,7 @@ func generate(root string) (map[string]string, error) {
 	files := map[string]string{
 		"internal/agent/csrc/wire.h":       header,
 		"tracer/hsa/csrc/functions.h":      hsaFunctions(),
+		"tracer/cuda/csrc/functions.c":     cudaFunctions(),
 		"internal/agent/csrc/versions.map": versionScript(),
 		"docs/api-list.md":                 referencePage(),
 	}

@@ -158,7 +158,7 @@ func versions(f *api.Func) []string {
 
 // versionScript returns the linker script that declares those versions.
 func versionScript() string {
-	var all []string
+	all := slices.Clone(cuptiVersions)
 	for _, l := range layers {
 		for _, f := range l.api().Funcs {
 			all = append(all, versions(f)...)

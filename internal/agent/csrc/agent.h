@@ -98,12 +98,16 @@ struct gt_api {
 	const struct gt_export *exports; /* sorted */
 	size_t export_count;
 };
-extern const struct gt_api gt_hip, gt_hsa, gt_roctx, gt_rccl __attribute__((weak));
+extern const struct gt_api gt_cuda, gt_hip, gt_hsa, gt_roctx, gt_rccl __attribute__((weak));
 const struct gt_api *gt_api(uint32_t api); /* NULL if this build lacks it */
 void *gt_resolve(uint32_t api, uint32_t id); /* NULL if no loaded library has it */
 void *gt_require(uint32_t api, uint32_t id); /* ends the process instead, as the loader would */
 void *gt_find_symbol(const char *name, const char **path); /* in the libraries after the agent */
 const char *gt_own_path(void);
+
+/* roctx.c, for NVTX too. */
+void gt_mark(uint8_t kind, uint32_t depth, uint64_t range, const char *text); /* needs gt_ready */
+void gt_set_window(bool open);
 
 /* Collects GPU times that are still in the program's own signals. */
 void gt_collect(void);

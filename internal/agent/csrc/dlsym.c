@@ -139,7 +139,7 @@ static __attribute__((noinline)) struct route route_export(void *handle, const c
 
 __attribute__((used)) UNCHECKED struct route gt_route_lookup(void *handle, const char *name, const void *caller)
 {
-	static const char prefixes[][8] = {"hip", "__hip", "_Z2", "hsa_", "roctx", "nccl", "msccl"};
+	static const char prefixes[][8] = {"hip", "__hip", "_Z2", "hsa_", "roctx", "nccl", "msccl", "cupti"};
 
 	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
 		if (starts_with(name, prefixes[i]))

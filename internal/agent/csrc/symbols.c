@@ -125,6 +125,7 @@ const char *gt_own_path(void)
 const struct gt_api *gt_api(uint32_t api)
 {
 	switch (api) {
+	case GT_API_CUDA:  return &gt_cuda;
 	case GT_API_HIP:   return &gt_hip;
 	case GT_API_HSA:   return &gt_hsa;
 	case GT_API_RCCL:  return &gt_rccl;

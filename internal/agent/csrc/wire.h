@@ -90,6 +90,25 @@
 #define GT_NOTICE_UNHOOKED 5
 #define GT_NOTICE_NO_ROCTX 6
 #define GT_NOTICE_SECOND_COPY 7
+#define GT_KIND_CUDA_STATUS 64
+#define GT_KIND_CUDA_CONTEXT 65
+#define GT_KIND_CUDA_FUNCTION 66
+#define GT_KIND_CUDA_SYMBOL 67
+#define GT_KIND_CUDA_NODE 68
+#define GT_KIND_CUDA_KERNEL 69
+#define GT_KIND_CUDA_COPY 70
+#define GT_KIND_CUDA_FILL 71
+#define GT_KIND_CUDA_NAME_STREAM 72
+#define GT_KIND_CUDA_POP_WITHIN 73
+#define GT_CUDA_DRIVER 2048
+#define GT_CUDA_FUNCTIONS 4096
+#define GT_CUDA_ATTACHED 0
+#define GT_CUDA_MISSING 1
+#define GT_CUDA_UNSUPPORTED 2
+#define GT_CUDA_REFUSED 3
+#define GT_CUDA_YIELDED 4
+#define GT_CUDA_DROPPED 5
+#define GT_CUDA_EXITING 6
 
 struct gt_free_list {
 	uint32_t taken;
@@ -384,3 +403,116 @@ _Static_assert(offsetof(struct gt_copy, target_agent) == 48, "as in Go");
 _Static_assert(offsetof(struct gt_copy, bytes) == 56, "as in Go");
 _Static_assert(offsetof(struct gt_copy, signal) == 64, "as in Go");
 _Static_assert(sizeof(struct gt_copy) == 72, "as in Go");
+
+struct gt_cuda_call {
+	uint64_t symbol;
+	uint32_t context;
+	uint32_t captured;
+};
+_Static_assert(offsetof(struct gt_cuda_call, symbol) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_call, context) == 8, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_call, captured) == 12, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_call) == 16, "as in Go");
+
+struct gt_cuda_status {
+	struct gt_header header;
+	uint64_t value;
+	uint64_t length;
+};
+_Static_assert(offsetof(struct gt_cuda_status, header) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_status, value) == 16, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_status, length) == 24, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_status) == 32, "as in Go");
+
+struct gt_cuda_context {
+	struct gt_header header;
+	uint64_t memory_bytes;
+	uint32_t device;
+	uint32_t major;
+	uint32_t minor;
+	uint32_t multiprocessors;
+	uint32_t kilohertz;
+	uint32_t domain;
+	uint32_t bus;
+	uint32_t slot;
+	uint8_t model[64];
+};
+_Static_assert(offsetof(struct gt_cuda_context, header) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, memory_bytes) == 16, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, device) == 24, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, major) == 28, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, minor) == 32, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, multiprocessors) == 36, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, kilohertz) == 40, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, domain) == 44, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, bus) == 48, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, slot) == 52, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_context, model) == 56, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_context) == 120, "as in Go");
+
+struct gt_cuda_node {
+	struct gt_header header;
+	uint64_t node;
+	uint64_t original;
+};
+_Static_assert(offsetof(struct gt_cuda_node, header) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_node, node) == 16, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_node, original) == 24, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_node) == 32, "as in Go");
+
+struct gt_cuda_work {
+	struct gt_header header;
+	uint64_t start;
+	uint64_t end;
+	uint64_t node;
+	uint64_t bytes;
+	uint32_t device;
+	uint32_t stream;
+	uint64_t running;
+};
+_Static_assert(offsetof(struct gt_cuda_work, header) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, start) == 16, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, end) == 24, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, node) == 32, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, bytes) == 40, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, device) == 48, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, stream) == 52, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_work, running) == 56, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_work) == 64, "as in Go");
+
+struct gt_cuda_kernel {
+	struct gt_cuda_work work;
+	uint64_t symbol;
+	uint32_t grid[3];
+	uint32_t block[3];
+	uint32_t cluster[3];
+	uint32_t shared;
+	uint32_t local;
+	uint32_t registers;
+};
+_Static_assert(offsetof(struct gt_cuda_kernel, work) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, symbol) == 64, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, grid) == 72, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, block) == 84, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, cluster) == 96, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, shared) == 108, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, local) == 112, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_kernel, registers) == 116, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_kernel) == 120, "as in Go");
+
+struct gt_cuda_copy {
+	struct gt_cuda_work work;
+	uint32_t direction;
+	uint32_t source;
+	uint32_t target;
+	uint32_t source_memory;
+	uint32_t target_memory;
+	uint32_t unused84;
+};
+_Static_assert(offsetof(struct gt_cuda_copy, work) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_copy, direction) == 64, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_copy, source) == 68, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_copy, target) == 72, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_copy, source_memory) == 76, "as in Go");
+_Static_assert(offsetof(struct gt_cuda_copy, target_memory) == 80, "as in Go");
+_Static_assert(sizeof(struct gt_cuda_copy) == 88, "as in Go");

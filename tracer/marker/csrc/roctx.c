@@ -37,7 +37,7 @@ INLINE void *real_function(uint32_t id)
 		real ? real(__VA_ARGS__) : fallback;                                               \
 	})
 
-INLINE void record(uint8_t kind, uint32_t depth, uint64_t range, const char *text)
+void gt_mark(uint8_t kind, uint32_t depth, uint64_t range, const char *text)
 {
 	size_t length = text ? strnlen(text, GT_MAX_TEXT + 1) : 0;
 	uint8_t flags = gt_flags();
@@ -59,7 +59,7 @@ INLINE void record(uint8_t kind, uint32_t depth, uint64_t range, const char *tex
 EXPORT void roctxMarkA(const char *message)
 {
 	if (!gt_idle() && gt_ready())
-		record(GT_KIND_MARK, 0, 0, message);
+		gt_mark(GT_KIND_MARK, 0, 0, message);
 	FORWARD(roctxMarkA, (void)0, message);
 }
 
@@ -68,7 +68,7 @@ EXPORT int roctxRangePushA(const char *message)
 	int depth = FORWARD(roctxRangePushA, (int)gt_thread.range_depth, message);
 
 	if (gt_ready())
-		record(GT_KIND_PUSH, gt_thread.range_depth++, 0, message);
+		gt_mark(GT_KIND_PUSH, gt_thread.range_depth++, 0, message);
 	return depth;
 }
 
@@ -77,7 +77,7 @@ EXPORT int roctxRangePop(void)
 	int depth = (int)gt_thread.range_depth - 1;
 
 	if (gt_has_ring() && depth >= 0)
-		record(GT_KIND_POP, --gt_thread.range_depth, 0, NULL);
+		gt_mark(GT_KIND_POP, --gt_thread.range_depth, 0, NULL);
 	return FORWARD(roctxRangePop, depth);
 }
 
@@ -87,19 +87,19 @@ EXPORT uint64_t roctxRangeStartA(const char *message)
 	uint64_t range = FORWARD(roctxRangeStartA, __atomic_add_fetch(&ranges, 1, __ATOMIC_RELAXED), message);
 
 	if (gt_ready())
-		record(GT_KIND_RANGE_START, 0, range, message);
+		gt_mark(GT_KIND_RANGE_START, 0, range, message);
 	return range;
 }
 
 EXPORT void roctxRangeStop(uint64_t range)
 {
 	if (gt_ready())
-		record(GT_KIND_RANGE_STOP, 0, range, NULL);
+		gt_mark(GT_KIND_RANGE_STOP, 0, range, NULL);
 	FORWARD(roctxRangeStop, (void)0, range);
 }
 
 /* Pausing and resuming act on the whole process, whichever thread they name. */
-static void set_window(bool open)
+void gt_set_window(bool open)
 {
 	if (!gt_ready())
 		return;
@@ -112,27 +112,27 @@ static void set_window(bool open)
 
 EXPORT int roctxProfilerPause(uint64_t thread)
 {
-	set_window(false);
+	gt_set_window(false);
 	return FORWARD(roctxProfilerPause, 0, thread);
 }
 
 EXPORT int roctxProfilerResume(uint64_t thread)
 {
-	set_window(true);
+	gt_set_window(true);
 	return FORWARD(roctxProfilerResume, 0, thread);
 }
 
 EXPORT int roctxNameOsThread(const char *name)
 {
 	if (gt_ready())
-		record(GT_KIND_NAME_THREAD, 0, 0, name);
+		gt_mark(GT_KIND_NAME_THREAD, 0, 0, name);
 	return FORWARD(roctxNameOsThread, 0, name);
 }
 
 EXPORT int roctxNameHipStream(const char *name, const void *stream)
 {
 	if (gt_ready())
-		record(GT_KIND_NAME_STREAM, 0, (uint64_t)stream, name);
+		gt_mark(GT_KIND_NAME_STREAM, 0, (uint64_t)stream, name);
 	return FORWARD(roctxNameHipStream, 0, name, stream);
 }
 
