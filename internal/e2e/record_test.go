@@ -152,6 +152,21 @@ func TestAnEmptyTraceHasAReason(t *testing.T) {
 	wantInStderr(t, rocmtest.Job{}.Run(t, "true"), "did not touch a GPU")
 }
 
+func TestEachLayerAloneGivesItsOwnEventsAndNoOthers(t *testing.T) {
+	t.Parallel()
+	layers := map[string]record.Category{"hip": record.HIP, "hsa": record.HSA, "gpu": record.Kernel, "marker": record.Marker}
+	rocmtest.OnBoth(t, func(t *testing.T, r rocmtest.Runtime) {
+		for layer := range layers {
+			trace := rocmtest.Job{Flags: []string{"--strict", "--trace", layer}}.Run(t, example(t, r, "pipeline"), "1").Trace()
+			for other, category := range layers {
+				if n := len(trace.Of(category)); (n > 0) != (other == layer) {
+					t.Errorf("--trace %s gives %d events of %s", layer, n, other)
+				}
+			}
+		}
+	})
+}
+
 func TestEachCompressionLoads(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"deflate", "none"} {

@@ -127,8 +127,10 @@ EXPORT void OnUnload(void)
 		return;
 	at_exit();
 	loaded = false;
-	gt_loans_stop();
-	gt_cells_stop();
+	if (gt_process.settings & GT_SETTING_GPU) {
+		gt_loans_stop();
+		gt_cells_stop();
+	}
 }
 
 /* Release 5.2 finds tools by this variable alone, and some programs overwrite it. */
