@@ -88,7 +88,7 @@ func (w *Writer) Write(e *record.Event) error {
 		Kind: kinds[e.Kind], Category: e.Category.String(), Name: layout.Shown(e.Name), Start: int64(e.Start), End: int64(e.End),
 		Duration: w.optional(int64(end-start), e.Kind == record.Span && e.Flags&(record.Unfinished|record.Suspect) == 0 && end >= start),
 		Rank:     w.optional(int64(t.Process.Rank), t.Process.Rank != record.NoRank), PID: int64(t.Process.PID),
-		Thread: w.optional(t.ID, t.Kind == record.ThreadTrack), Correlation: w.optional(int64(e.Correlation), e.Correlation != 0),
+		Thread: w.optional(t.ID, t.Kind == record.ThreadTrack || t.Kind == record.CPUTrack), Correlation: w.optional(int64(e.Correlation), e.Correlation != 0),
 		Unfinished: e.Flags&record.Unfinished != 0, Failed: e.Flags&record.Failed != 0, Clipped: e.Flags&record.Clipped != 0,
 		RawStart: w.optional(int64(start), repaired), RawEnd: w.optional(int64(end), repaired), Args: w.object(e.Args),
 	}
