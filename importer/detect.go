@@ -2,6 +2,8 @@ package importer
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -50,6 +52,31 @@ func detect(head []byte) format {
 		return chromeJSON
 	}
 	return otherJSON
+}
+
+var (
+	otherPackings = map[string]string{"PK\x03\x04": "zip", "\xfd7zXZ\x00": "xz", "BZh": "bzip2", "7z\xbc\xaf": "7z", "\x04\x22\x4d\x18": "lz4"}
+	jsonAfterText = regexp.MustCompile(`\n\s*(\[\s*)?\{\s*("|\})`)
+)
+
+// whyUnknown says what a file that detect does not know seems to be.
+func whyUnknown(head []byte) error {
+	const tarMagicAt = 257
+	if bytes.HasPrefix(head[min(len(head), tarMagicAt):], []byte("ustar")) {
+		return errors.New("this is a tar archive; unpack it, and give the trace or its folder")
+	}
+	for magic, name := range otherPackings {
+		if bytes.HasPrefix(head, []byte(magic)) {
+			return fmt.Errorf("the file is packed with %s; unpack it, since gotrace reads only through gzip and zstd", name)
+		}
+	}
+	if bytes.Contains(head, []byte("TotalDurationNs")) {
+		return errors.New("this table has totals, not events; give the profiler's kernel_trace.csv or results file")
+	}
+	if at := jsonAfterText.FindIndex(head); at != nil {
+		return fmt.Errorf("text such as a title comes before the JSON; remove everything up to the end of line %d", 1+bytes.Count(head[:at[0]], []byte("\n")))
+	}
+	return errors.New("not a trace that gotrace knows; it reads Perfetto and Chrome traces and the files of Kineto, rocprofv3, rocprof and rpd")
 }
 
 // isPerfetto looks for a packet. Its tag is a newline, with which text may

@@ -12,7 +12,6 @@
 package importer
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -123,10 +122,7 @@ func read(in *input, path string, sink record.Sink) (*record.Run, error) {
 		tables := rocprofv3.NewTables(sink)
 		return tables.Finish(tables.Read(t))
 	}
-	if bytes.Contains(in.head, []byte("TotalDurationNs")) {
-		return nil, errors.New("this table has totals, not events; give the profiler's kernel_trace.csv or results file")
-	}
-	return nil, errors.New("not a trace that gotrace knows; it reads Perfetto and Chrome traces and the files of Kineto, rocprofv3, rocprof and rpd")
+	return nil, whyUnknown(in.head)
 }
 
 // readDatabase reads SQLite, which needs a plain file.

@@ -3,6 +3,7 @@ package importer_test
 import (
 	"bytes"
 	"io"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -54,6 +55,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"formatted numbers", table, replace(",2000,", `,"2,000",`, ",2500,", ",2500.0,")},
 		{"exponents", table, replace(",2500,", ",2.5E+03,")},
 		{"numbers as text", "rocprofv3.json", replace(": 2500", `: "2500"`, ": 17", ": 17.0")},
+		{"whole numbers with a point", "kineto.json", func(s string) string {
+			return regexp.MustCompile(`("(id|numSms|totalGlobalMem|Bytes|Device Id|In msg nelems)": -?\d+|"(grid|block)": \[\d+)`).ReplaceAllString(s, "$1.0")
+		}},
 		{"unclosed", events, replace("}\n]", "}\n")},
 		{"unclosed after a comma", events, replace("}\n]", "},\n")},
 		{"comma before the bracket", events, replace("}\n]", "},]")},
@@ -175,6 +179,10 @@ func TestBadInputNamesTheCause(t *testing.T) {
 	for _, c := range [][2]string{
 		{"", "empty"},
 		{"hello\n", "not a trace"},
+		{"My run\nof today\n{\"traceEvents\": []}", "up to the end of line 2"},
+		{"PK\x03\x04", "packed with zip"},
+		{strings.Repeat("\x00", 257) + "ustar", "tar archive"},
+		{"Kernel_Name,Counter_Value,Start_Timestamp,End_Timestamp\nk,1,2,3\n", "lacks Counter_Name"},
 		{`{"a": 1}`, `no "traceEvents"`},
 		{`[{"a": 1}]`, `no "ph"`},
 		{`{"traceEvents": [3]}`, "not an object"},

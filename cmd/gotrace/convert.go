@@ -27,8 +27,8 @@ that holds the ranks of one run, and writes the format that OUT's name asks for:
   .csv             the kernels, with rocprofv3's columns; or another of its
                    tables, if the name ends as rocprofv3's does:
                    memory_copy_trace.csv, hip_api_trace.csv, hsa_api_trace.csv,
-                   rccl_api_trace.csv, marker_api_trace.csv or
-                   counter_collection.csv
+                   rccl_api_trace.csv, marker_api_trace.csv,
+                   counter_collection.csv or kernel_stats.csv
 
 An existing OUT is replaced only once the new one is whole.`,
 		Example: `  gotrace convert 908_results.json.gz -o t.pftrace

@@ -30,10 +30,14 @@ const (
 	RCCLCalls                // rccl_api_trace.csv
 	MarkerCalls              // marker_api_trace.csv
 	Counters                 // counter_collection.csv: a row for each hardware counter of a kernel
+	KernelStats              // kernel_stats.csv: a row for each name, written by Finish
 )
 
-// Holds reports whether e has a row in the table.
+// Holds reports whether e goes into the table.
 func (t Table) Holds(e *record.Event) bool {
+	if t == KernelStats {
+		return Kernels.Holds(e)
+	}
 	if t == Counters {
 		return Kernels.Holds(e) && slices.ContainsFunc(e.Args, func(a record.Arg) bool { return strings.HasPrefix(a.Name, counterPrefix) })
 	}
@@ -84,7 +88,8 @@ type Writer struct {
 	dispatches, kernels int64
 	kernelIDs           map[string]int64
 	// calls gives a kernel the thread that launched it, if that came shortly before.
-	calls []call
+	calls  []call
+	totals map[string]*total
 }
 
 type call struct {
@@ -102,6 +107,8 @@ func NewWriter(w io.Writer, opts Options) *Writer {
 		columns = kernelColumns
 	case Counters:
 		columns = counterColumns
+	case KernelStats:
+		columns, c.totals = statsColumns, map[string]*total{}
 	case Copies:
 		columns = copyColumns
 	}
@@ -133,6 +140,8 @@ func (w *Writer) Write(e *record.Event) error {
 		w.kernel(e)
 	case Counters:
 		w.counters(e)
+	case KernelStats:
+		w.addToTotal(e)
 	case Copies:
 		w.copy(e)
 	default:
@@ -258,11 +267,16 @@ func (w *Writer) correlation(e *record.Event) {
 	w.buf = append(strconv.AppendUint(w.buf, uint64(e.Correlation), 10), ',')
 }
 
-func (w *Writer) times(e *record.Event) {
-	start, end := e.Raw()
-	if e.Flags&record.Suspect != 0 || end < start {
-		start, end = e.Start, e.End
+// measured returns an event's times as measured, unless they cannot be true.
+func measured(e *record.Event) (start, end record.Time) {
+	if start, end = e.Raw(); e.Flags&record.Suspect != 0 || end < start {
+		return e.Start, e.End
 	}
+	return start, end
+}
+
+func (w *Writer) times(e *record.Event) {
+	start, end := measured(e)
 	w.numbers(int64(start), int64(end))
 }
 
@@ -303,6 +317,7 @@ func (w *Writer) Checkpoint(*record.Run) error {
 
 // Finish writes out all rows and ends the table.
 func (w *Writer) Finish(*record.Run) error {
+	w.writeTotals()
 	if err := w.Checkpoint(nil); err != nil {
 		return err
 	}

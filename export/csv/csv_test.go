@@ -71,3 +71,17 @@ func TestNamesStayText(t *testing.T) {
 		}
 	}
 }
+
+func TestKernelStats(t *testing.T) {
+	var events tracetest.Events
+	for i, name := range []string{"short", "=long", "=long", "=long"} {
+		events = append(events, record.Event{Category: record.Kernel, Track: stream, Name: name, End: record.Time(10 + 10*i)})
+	}
+	want := `"Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","MaxNs","StdDev"
+"'=long",3,90,30,90,20,40,10
+"short",1,10,10,10,10,10,0
+`
+	if diff := cmp.Diff(want, table(t, csv.KernelStats, events)); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -55,8 +55,8 @@ func (r *reader) header(key string) error {
 		r.kineto.devices = map[int]record.Device{}
 		return r.json.Elements(func(v *fastjson.Value) error {
 			if len(r.kineto.devices) < maxDevices {
-				r.kineto.devices[v.GetInt("id")] = record.Device{
-					Model: jsonstream.String(v, "name"), ComputeUnits: v.GetInt("numSms"), MemoryBytes: v.GetInt64("totalGlobalMem"),
+				r.kineto.devices[int(jsonstream.Int(v, "id"))] = record.Device{
+					Model: jsonstream.String(v, "name"), ComputeUnits: int(jsonstream.Int(v, "numSms")), MemoryBytes: jsonstream.Int(v, "totalGlobalMem"),
 				}
 			}
 			return nil
@@ -200,7 +200,7 @@ func dim3(v *fastjson.Value) record.Value {
 	sizes := [3]uint32{1, 1, 1}
 	for i, size := range v.GetArray() {
 		if i < len(sizes) {
-			sizes[i] = uint32(size.GetUint())
+			sizes[i] = uint32(jsonstream.Int(size))
 		}
 	}
 	return record.Dim3(sizes[0], sizes[1], sizes[2])
@@ -257,16 +257,16 @@ func (r *reader) kinetoHost(category record.Category, p *record.Process, start, 
 // kinetoMemory reads a tensor's allocation from PyTorch's own allocator.
 func (r *reader) kinetoMemory(p *record.Process, at int64) {
 	args := r.event.args
-	name, size := record.AllocName, args.GetInt64("Bytes")
+	name, size := record.AllocName, jsonstream.Int(args, "Bytes")
 	if size < 0 {
 		name, size = record.FreeName, -size
 	}
 	r.Instant(record.Memory, name, r.thread(p), at)
 	r.Int(record.ArgBytes, size)
-	r.Arg(record.ArgAddress, record.Pointer(args.GetUint64("Addr")))
+	r.Arg(record.ArgAddress, record.Pointer(uint64(jsonstream.Int(args, "Addr"))))
 	r.Arg(record.ArgPool, record.String("tensors"))
-	if args.GetInt("Device Type") != 0 {
-		r.Int(record.ArgDevice, args.GetInt64("Device Id"))
+	if jsonstream.Int(args, "Device Type") != 0 {
+		r.Int(record.ArgDevice, jsonstream.Int(args, "Device Id"))
 	}
 }
 
@@ -322,12 +322,12 @@ func (r *reader) kinetoGPU(category record.Category, p *record.Process, start, e
 			r.Arg(record.ArgCommunicator, record.String(r.Intern(r.text(v))))
 		case "In msg nelems":
 			if size := elementSizes[string(f.args.GetStringBytes("dtype"))]; size > 0 {
-				r.Int(record.ArgBytes, size*v.GetInt64())
+				r.Int(record.ArgBytes, size*jsonstream.Int(v))
 			}
 		case "graph id":
-			if v.GetUint64() != 0 {
+			if jsonstream.Int(v) != 0 {
 				r.Arg(record.ArgGraph, r.value(v))
-				r.Int(record.ArgNode, int64(uint32(f.args.GetUint64("graph node id"))))
+				r.Int(record.ArgNode, int64(uint32(jsonstream.Int(f.args, "graph node id"))))
 			}
 		case "graph node id":
 		default:

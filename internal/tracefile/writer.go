@@ -72,7 +72,8 @@ func NewWriter(w io.Writer, name string, c perfetto.Compression) (record.Writer,
 func TableOf(name string) csv.Table {
 	for ending, table := range map[string]csv.Table{
 		"memory_copy_trace.csv": csv.Copies, "hip_api_trace.csv": csv.HIPCalls, "hsa_api_trace.csv": csv.HSACalls,
-		"rccl_api_trace.csv": csv.RCCLCalls, "marker_api_trace.csv": csv.MarkerCalls, "counter_collection.csv": csv.Counters,
+		"rccl_api_trace.csv": csv.RCCLCalls, "marker_api_trace.csv": csv.MarkerCalls,
+		"counter_collection.csv": csv.Counters, "kernel_stats.csv": csv.KernelStats,
 	} {
 		if strings.HasSuffix(strings.ToLower(name), ending) {
 			return table
