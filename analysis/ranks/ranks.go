@@ -152,7 +152,7 @@ func (a *Analysis) Result() *Result {
 }
 
 func compareRanks(a, b *Rank) int {
-	number := func(r *Rank) int { return *cmp.Or(r.Owner.Rank, new(record.NoRank)) }
+	number := func(r *Rank) int { return *cmp.Or(r.Rank, new(record.NoRank)) }
 	return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Device, b.Device))
 }
 

@@ -149,8 +149,8 @@ func (d *Document) findings(x *Explanation, top int) {
 func (d *Document) ranks(x *Explanation, top int) {
 	r := x.Ranks
 	name := func(m *ranks.Rank) string {
-		if m.Owner.Rank != nil && len(x.Run.Processes) > 1 {
-			return fmt.Sprintf("rank %d", *m.Owner.Rank)
+		if m.Rank != nil && len(x.Run.Processes) > 1 {
+			return fmt.Sprintf("rank %d", *m.Rank)
 		}
 		return x.gpuName(m.Owner, m.Device)
 	}
@@ -174,6 +174,9 @@ func (d *Document) ranks(x *Explanation, top int) {
 	n := float64(len(r.Ranks))
 	d.line(normal, "collective time %s per rank: %s of transfer after the last arrival, %s waiting",
 		duration(float64(r.TransferNS+r.WaitingNS)/n), duration(float64(r.TransferNS)/n), duration(float64(r.WaitingNS)/n))
+	if absent := x.Run.WorldSize - len(r.Ranks); absent > 0 {
+		d.line(caution, "transfer includes any waiting for the %s not seen here", plural(absent, "rank"))
+	}
 	t := d.table("rrrrrl", "made others wait", "arrived last", "waited", "transfer", "compute", "rank")
 	for _, m := range first(r.Ranks, top) {
 		t.row(duration(m.CausedNS), share(m.Last, m.Collectives), duration(m.WaitingNS), duration(m.TransferNS), duration(m.ComputeNS), name(&m))

@@ -22,7 +22,7 @@ func (l Live) Document() *Document {
 	switch r := l.Unfinished; {
 	case r == nil:
 	case len(r.InFlight) > 0:
-		d.inFlight(r, top)
+		d.inFlight(r, "now", top)
 	case l.Recording:
 		d.detail("no call or GPU work is unfinished")
 	default:

@@ -23,7 +23,7 @@ func Closing(w io.Writer, r *summary.Result) error {
 	d.status(r)
 	d.kernels(r, top)
 	d.failures(r, top)
-	d.inFlight(r, top)
+	d.inFlight(r, "when the trace ended", top)
 	d.overhead(r)
 	for i := range d.blocks {
 		if i > 0 && d.blocks[i].heading {
@@ -232,11 +232,11 @@ func who(run *record.Run, o summary.Owner) string {
 	return fmt.Sprintf("process %d", o.PID)
 }
 
-func (d *Document) inFlight(r *summary.Result, top int) {
+func (d *Document) inFlight(r *summary.Result, when string, top int) {
 	if len(r.InFlight) == 0 {
 		return
 	}
-	d.heading(caution, "In flight when the trace ended")
+	d.heading(caution, "In flight %s", when)
 	short := shortNames(r)
 	describe := func(op *summary.Operation) string {
 		var where []string

@@ -16,7 +16,7 @@ func Summary(r *summary.Result, top int) *Document {
 	d.heading(strong, "%s", headline(r))
 	d.status(r)
 	d.overhead(r)
-	d.inFlight(r, top)
+	d.inFlight(r, "when the trace ended", top)
 	if len(r.Failed) > 0 {
 		d.heading(caution, "Failed calls")
 		d.failures(r, top)
