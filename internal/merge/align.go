@@ -5,7 +5,6 @@ import (
 	"hash/maphash"
 	"math"
 	"slices"
-	"time"
 
 	"gotrace/internal/communicator"
 	"gotrace/internal/kernelname"
@@ -50,17 +49,11 @@ func (c *clock) convert(t record.Time) record.Time { return t + c.shift - c.fit.
 
 func hasWallClock(info *record.Run) bool { return info.UnixOffset != 0 || info.Start > year2001 }
 
-// sameClock reports whether two recordings of ours are from one boot of one host.
-func sameClock(a, b *record.Run) bool {
-	return a.Recorder == "gotrace" && b.Recorder == "gotrace" && a.Host != "" && a.Host == b.Host &&
-		record.Time(a.UnixOffset).Sub(record.Time(b.UnixOffset)).Abs() < time.Millisecond
-}
-
 // align finds the clocks of parts, and how each relates to the first.
 func align(parts []*runs.Part, watch func(record.Sink) record.Sink) ([]*clock, error) {
 	var clocks []*clock
 	for _, p := range parts {
-		if i := slices.IndexFunc(clocks, func(c *clock) bool { return sameClock(c.parts[0].Info, p.Info) }); i >= 0 {
+		if i := slices.IndexFunc(clocks, func(c *clock) bool { return runs.SameClock(c.parts[0].Info, p.Info) }); i >= 0 {
 			clocks[i].parts = append(clocks[i].parts, p)
 			continue
 		}

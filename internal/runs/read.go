@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"gotrace/record"
 )
@@ -65,11 +66,18 @@ func (r *Run) ReadEach(read func(part Source) (*record.Run, error)) (*record.Run
 	return Combine(infos), nil
 }
 
+// SameClock reports whether two recordings of ours are from one boot of one
+// host, and so share a clock exactly. Their ideas of when that boot was differ a
+// little: each reads two clocks, and the wall clock may be stepped.
+func SameClock(a, b *record.Run) bool {
+	const slack = 500 * time.Millisecond
+	return a.Recorder == "gotrace" && b.Recorder == "gotrace" && a.Host != "" && a.Host == b.Host &&
+		time.Duration(a.UnixOffset-b.UnixOffset).Abs() < slack
+}
+
 // clockShift returns what moves a time from one trace's clock to another's.
 func clockShift(from, to *record.Run) record.Time {
-	// Recordings of ours on one host share its boot clock exactly.
-	sameClock := from.Recorder == "gotrace" && to.Recorder == "gotrace" && from.Host == to.Host
-	if sameClock || from.UnixOffset == 0 || to.UnixOffset == 0 {
+	if SameClock(from, to) || from.UnixOffset == 0 || to.UnixOffset == 0 {
 		return 0
 	}
 	return record.Time(from.UnixOffset - to.UnixOffset)

@@ -114,3 +114,17 @@ func TestFolderWithoutATraceOrWithAnEmptyOne(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestSameClock(t *testing.T) {
+	first := record.Run{Recorder: "gotrace", Host: "a", UnixOffset: 1e18}
+	for _, c := range []struct {
+		host  string
+		later int64
+		want  bool
+	}{{"a", 0, true}, {"a", 6e6, true}, {"a", 60e9, false}, {"b", 0, false}} {
+		second := record.Run{Recorder: "gotrace", Host: c.host, UnixOffset: first.UnixOffset + c.later}
+		if runs.SameClock(&first, &second) != c.want {
+			t.Errorf("%+v", c)
+		}
+	}
+}
