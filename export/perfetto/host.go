@@ -109,7 +109,7 @@ func (h *hostWriter) thread(w *Writer, t *track, e *record.Event) *hostThread {
 func (h *hostWriter) bundle(t *hostThread, cpu uint64, e *record.Event) []byte {
 	h.native = appendUint(h.native[:0], pb.BundleCPU, cpu)
 	var storage [128]byte
-	switch wokenBy := e.Arg(record.ArgWokenBy).String(); {
+	switch {
 	case e.Name == record.StateRunning:
 		// Recorders of different ranks see the same switch a moment apart, and
 		// Perfetto takes an overlap, or a tie in the wrong order, for lost data.
@@ -120,29 +120,26 @@ func (h *hostWriter) bundle(t *hostThread, cpu uint64, e *record.Event) []byte {
 		h.lastStop[cpu] = stop
 		priority := e.Arg(record.ArgPriority).Uint()
 		in := appendUint(appendBytes(storage[:0], pb.SwitchNextName, t.name), pb.SwitchNextThread, uint64(t.tid))
-		h.addToBundle(start, 0, 0, pb.FtraceSwitch, appendUint(in, pb.SwitchNextPriority, priority))
+		h.addToBundle(start, 0, pb.FtraceSwitch, appendUint(in, pb.SwitchNextPriority, priority))
 		out := appendUint(appendBytes(storage[:0], pb.SwitchPrevName, t.name), pb.SwitchPrevThread, uint64(t.tid))
 		out = appendUint(appendUint(out, pb.SwitchPrevPriority, priority), pb.SwitchPrevState, taskState(e.Arg(record.ArgThen).String()))
-		h.addToBundle(stop, t.tid, 0, pb.FtraceSwitch, appendBytes(out, pb.SwitchNextName, "swapper"))
-	case e.Name == record.StateRunnable && (wokenBy != "" || e.Flags != 0):
-		var waker int64
-		var flags uint64
+		h.addToBundle(stop, t.tid, pb.FtraceSwitch, appendBytes(out, pb.SwitchNextName, "swapper"))
+	case e.Name == record.StateRunnable && (e.Arg(record.ArgWokenBy).Type() != record.TypeNone || e.Flags != 0):
+		var waker int64 // 0 is the idle thread, which stands for all that are not traced
 		if id := e.Arg(record.ArgWaker).Int(); id > 0 && id <= math.MaxInt32-t.shift {
 			waker = id + t.shift
-		} else if wokenBy == record.WakerInterrupt {
-			flags = pb.FlagInterrupt
 		}
 		waking := appendUint(appendBytes(storage[:0], pb.WakingName, t.name), pb.WakingThread, uint64(t.tid))
-		h.addToBundle(e.Start, waker, flags, pb.FtraceWaking, appendUint(waking, pb.WakingCPU, cpu))
+		h.addToBundle(e.Start, waker, pb.FtraceWaking, appendUint(waking, pb.WakingCPU, cpu))
 	default:
 		return nil
 	}
 	return h.native
 }
 
-func (h *hostWriter) addToBundle(at record.Time, thread int64, flags uint64, field protowire.Number, contents []byte) {
+func (h *hostWriter) addToBundle(at record.Time, thread int64, field protowire.Number, contents []byte) {
 	b := appendUint(appendUint(h.event[:0], pb.FtraceTimestamp, uint64(at)), pb.FtraceThread, uint64(thread))
-	h.event = appendBytes(appendUint(b, pb.FtraceFlags, flags), field, contents)
+	h.event = appendBytes(b, field, contents)
 	h.native = appendBytes(h.native, pb.BundleEvent, h.event)
 }
 

@@ -86,7 +86,6 @@ const (
 	FtraceTimestamp = 1
 	FtraceThread    = 2
 	FtraceSwitch    = 4
-	FtraceFlags     = 5
 	FtraceWaking    = 20
 
 	SwitchPrevName     = 1
@@ -143,12 +142,11 @@ const (
 	ModeUser   = 2
 
 	// These are Linux's.
-	FlagInterrupt = 8
-	TaskRunnable  = 0
-	TaskSleeping  = 1
-	TaskBlocked   = 2
-	TaskStopped   = 4
-	TaskDead      = 16
+	TaskRunnable = 0
+	TaskSleeping = 1
+	TaskBlocked  = 2
+	TaskStopped  = 4
+	TaskDead     = 16
 )
 
 // A flow id holds a correlation id below MaxCorrelation and an ordinal below

@@ -1623,7 +1623,6 @@ type FtraceEvent struct {
 	Timestamp     *uint64                `protobuf:"varint,1,opt,name=timestamp" json:"timestamp,omitempty"`
 	Pid           *uint32                `protobuf:"varint,2,opt,name=pid" json:"pid,omitempty"`
 	SchedSwitch   *SchedSwitch           `protobuf:"bytes,4,opt,name=sched_switch,json=schedSwitch" json:"sched_switch,omitempty"`
-	CommonFlags   *uint32                `protobuf:"varint,5,opt,name=common_flags,json=commonFlags" json:"common_flags,omitempty"`
 	SchedWaking   *SchedWaking           `protobuf:"bytes,20,opt,name=sched_waking,json=schedWaking" json:"sched_waking,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1678,13 +1677,6 @@ func (x *FtraceEvent) GetSchedSwitch() *SchedSwitch {
 		return x.SchedSwitch
 	}
 	return nil
-}
-
-func (x *FtraceEvent) GetCommonFlags() uint32 {
-	if x != nil && x.CommonFlags != nil {
-		return *x.CommonFlags
-	}
-	return 0
 }
 
 func (x *FtraceEvent) GetSchedWaking() *SchedWaking {
@@ -2679,12 +2671,11 @@ const file_trace_proto_rawDesc = "" +
 	"\x04tgid\x18\x03 \x01(\x05R\x04tgid\"Z\n" +
 	"\x11FtraceEventBundle\x12\x10\n" +
 	"\x03cpu\x18\x01 \x01(\rR\x03cpu\x123\n" +
-	"\x05event\x18\x02 \x03(\v2\x1d.gotrace.perfetto.FtraceEventR\x05event\"\xe4\x01\n" +
+	"\x05event\x18\x02 \x03(\v2\x1d.gotrace.perfetto.FtraceEventR\x05event\"\xc1\x01\n" +
 	"\vFtraceEvent\x12\x1c\n" +
 	"\ttimestamp\x18\x01 \x01(\x04R\ttimestamp\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\rR\x03pid\x12@\n" +
-	"\fsched_switch\x18\x04 \x01(\v2\x1d.gotrace.perfetto.SchedSwitchR\vschedSwitch\x12!\n" +
-	"\fcommon_flags\x18\x05 \x01(\rR\vcommonFlags\x12@\n" +
+	"\fsched_switch\x18\x04 \x01(\v2\x1d.gotrace.perfetto.SchedSwitchR\vschedSwitch\x12@\n" +
 	"\fsched_waking\x18\x14 \x01(\v2\x1d.gotrace.perfetto.SchedWakingR\vschedWaking\"\xd6\x01\n" +
 	"\vSchedSwitch\x12\x1b\n" +
 	"\tprev_comm\x18\x01 \x01(\tR\bprevComm\x12\x19\n" +
