@@ -53,6 +53,7 @@ func Examine() *Result {
 	r.Add("gotrace "+r.Version, m.system(), checkAgent(), m.softwareGPU(), m.clock())
 	r.Add("AMD", slices.Concat(m.amdDevices(), m.rocm(), m.settings())...)
 	r.Add("NVIDIA", m.nvidia()...)
+	r.Add("eBPF (plain record needs none)", checkEBPF()...)
 	return r
 }
 
