@@ -1,0 +1,160 @@
+//go:build linux && amd64
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"gotrace/internal/rocmtest"
+	"gotrace/record"
+)
+
+type suite struct {
+	*testing.B
+	program string
+	env     []string
+	only    *regexp.Regexp
+}
+
+func (s *suite) cost(w way, workload string, count int) result {
+	return w.run(s.B, s.env, s.program, workload, fmt.Sprint(count))
+}
+
+func (s *suite) floor() float64 { return s.cost(untraced, "floor", 100_000).figures["ns"] }
+
+func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func header(cells ...string) {
+	fmt.Println()
+	row(cells...)
+	fmt.Println("|---" + strings.Repeat("|--:", len(cells)-1) + "|")
+}
+
+// BenchmarkCost prints its tables in Markdown. ONLY, a regular expression, picks rows.
+func BenchmarkCost(b *testing.B) {
+	runtime := rocmtest.Newest
+	if os.Getenv("ROCM") == rocmtest.Oldest.Release {
+		runtime = rocmtest.Oldest
+	}
+	s := &suite{
+		B: b, program: runtime.Build(b, "testdata/cost.hip"), only: regexp.MustCompile(os.Getenv("ONLY")),
+		env: []string{"ROCTX_LIBRARY=" + rocmtest.Debian13().Library(b, "libroctx64.so.4")},
+	}
+	rocmtest.Gotrace(b)
+	fmt.Printf("ROCm %s on the software GPU; medians of %d alternated rounds\n", runtime.Release, rounds())
+	others := peers(b)
+	s.callingThread(append([]way{paused, recording}, others...))
+	header("Recorder", "Measured")
+	for _, part := range []struct {
+		name string
+		run  func()
+	}{
+		{"cpu", s.recorderCPU}, {"steady", s.steady}, {"size", func() { s.fileSize(others) }}, {"packets", s.packets},
+		{"scaling", s.scaling}, {"start", s.startUp}, {"real", s.realProgram}, {"idle", s.idle},
+	} {
+		if s.only.MatchString(part.name) {
+			part.run()
+		}
+	}
+}
+
+func (s *suite) callingThread(ways []way) {
+	titles := []string{"Added to the calling thread", "untraced", "floor"}
+	for _, w := range ways {
+		titles = append(titles, w.name)
+	}
+	header(titles...)
+	for _, c := range []struct {
+		title, workload string
+		count           int
+	}{
+		{"HIP call", "call", 200_000}, {"HIP call, 2 threads", "call2", 200_000}, {"Kernel launch", "launch", 12_000},
+		{"Node of a 1,000-node graph", "graph", 30_000}, {"Copy by an engine", "copy", 800}, {"ROCTx push and pop", "marker", 100_000},
+	} {
+		if !s.only.MatchString(c.workload) {
+			continue
+		}
+		m := medians(rounds(), func() []float64 {
+			floor, base := s.floor(), s.cost(untraced, c.workload, c.count).figures["ns"]
+			figures := []float64{base, floor}
+			for _, w := range ways {
+				figures = append(figures, (s.cost(w, c.workload, c.count).figures["ns"]-base)/floor)
+			}
+			return figures
+		})
+		cells := []string{c.title, fmt.Sprintf("%.0f ns", m[0]), fmt.Sprintf("%.1f ns", m[1])}
+		for _, floors := range m[2:] {
+			cells = append(cells, fmt.Sprintf("%.2f × floor", floors))
+		}
+		row(cells...)
+	}
+}
+
+const eventsPerLaunch = 4 // three calls and a kernel
+
+// The runs differ by 200,000 launches, which leaves out the cost of starting.
+func (s *suite) recorderCPU() {
+	m := medians(rounds(), func() []float64 {
+		few, many := s.cost(recording, "varied", 20_000), s.cost(recording, "varied", 220_000)
+		return []float64{(many.figures["cpu"] - few.figures["cpu"]) / (200_000 * eventsPerLaunch) / s.floor()}
+	})
+	row("CPU per event, ring to file", fmt.Sprintf("%.1f × floor", m[0]))
+}
+
+func (s *suite) steady() {
+	trace := s.cost(recording, "steady", 1_000_000).Trace()
+	row("250,000 calls a second for 4 s", fmt.Sprintf("%d stalls, %d drops", len(trace.Of(record.Recorder, "Waiting")), trace.TotalDropped()))
+}
+
+func (s *suite) fileSize(others []way) {
+	const launches = 200_000
+	for _, w := range append([]way{recording}, others...) {
+		if bytes := s.cost(w, "varied", launches).bytesWritten(); bytes > 0 {
+			row("File per launch, "+w.name, fmt.Sprintf("%.1f bytes", bytes/launches))
+		}
+	}
+}
+
+func (s *suite) packets() {
+	command := []string{s.program, "varied", "50000"}
+	before, after := rocmtest.Job{Untraced: true}.Run(s, command...).Truth(), rocmtest.Job{}.Run(s, command...).Truth()
+	row("Packets added to the queues by 50,000 launches", fmt.Sprint(len(after)-len(before)))
+}
+
+func (s *suite) scaling() {
+	m := medians(min(rounds(), 5), func() []float64 {
+		few, many := s.cost(recording, "steady", 250_000).figures, s.cost(recording, "steady", 2_500_000).figures
+		return []float64{many["peak"] / few["peak"], few["peak"] / 1e6, many["finish"] / few["finish"], few["finish"] / 1e6}
+	})
+	row("Peak memory at ten times the events", fmt.Sprintf("%.2f × %.0f MB", m[0], m[1]))
+	row("Exit to finished file at ten times the events", fmt.Sprintf("%.2f × %.0f ms", m[2], m[3]))
+}
+
+// compareWall prints how much longer a command takes when recorded.
+func (s *suite) compareWall(title string, command ...string) {
+	m := medians(2*rounds()+1, func() []float64 {
+		base := untraced.run(s.B, s.env, command...).figures["wall"]
+		return []float64{recording.run(s.B, s.env, command...).figures["wall"] / base, base / 1e6}
+	})
+	row(title, fmt.Sprintf("%.3f × %.0f ms", m[0], m[1]))
+}
+
+func (s *suite) startUp() {
+	s.compareWall("A one-kernel program, start to finished file", s.program, "small", "0")
+	s.compareWall("A shell that runs 1,000 programs with no GPU", "sh", "-c", "for i in $(seq 1000); do /bin/true; done")
+}
+
+func (s *suite) realProgram() {
+	loader := rocmtest.Debian13().Library(s, "ld-linux-x86-64.so.2")
+	s.compareWall("rocRAND's tests on 5.7.1, start to finished file", loader, "--library-path", filepath.Dir(loader),
+		filepath.Join(rocmtest.Debian13Root(), "usr/libexec/rocm/librocrand1-tests/test_rocrand_generate"))
+}
+
+func (s *suite) idle() {
+	row("Agent and recorder of an idle program", fmt.Sprintf("%.2f%% of a core", 100*s.cost(recording, "idle", 5).figures["share"]))
+}
