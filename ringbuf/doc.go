@@ -8,7 +8,7 @@
 //	│ Segment │ Ring Ring Ring …  │ chunk chunk chunk …                   │
 //	└─────────┴───────────────────┴───────────────────────────────────────┘
 //	 gate,      one per thread:     128 KiB of 64-byte slots each.
-//	 budget,    head, tail,         A ring is a chain of them:
+//	 budget,    head,               A ring is a chain of them:
 //	 free lists open calls          [records… link]→[records… link]→[rec…
 //	                                     ↑ tail                        ↑ head
 //

@@ -100,8 +100,21 @@ func (r *Reader) Used() int { return int(min(atomic.LoadUint32(&r.control.Chunks
 // Allow tells the process that the recorder is alive at time now, and that it
 // may use that many chunks.
 func (r *Reader) Allow(chunks int, now uint64) {
+	if used := r.Used(); chunks <= used && !r.canFree() {
+		chunks = used + 1 // threads and cells hold them all, so waiting would bring nothing back
+	}
 	atomic.StoreUint32(&r.control.Budget, uint32(chunks))
 	atomic.StoreUint64(&r.control.Heartbeat, now)
+}
+
+// canFree reports whether a chunk is free, or will be once the rings are drained.
+func (r *Reader) canFree() bool {
+	for ring := range r.Rings {
+		if !ring.broken && chunkOf(atomic.LoadUint64(&ring.shared.Head)) != chunkOf(ring.tail) {
+			return true
+		}
+	}
+	return atomic.LoadUint32(&r.control.FreeChunks.Taken) != r.chunksGiven
 }
 
 // Drain delivers records in the order of their Time, up to cut, which the
@@ -126,7 +139,6 @@ func (r *Reader) Drain(cut uint64, limit int, c Consumer) (taken int, upTo uint6
 			r.take(ring, c)
 			more = r.peek(ring, cut, c)
 		}
-		atomic.StoreUint64(&ring.shared.Tail, ring.tail)
 		if more {
 			heap.Fix(&r.ready, 0)
 		} else {
@@ -216,7 +228,6 @@ func (r *Reader) peek(ring *Ring, cut uint64, c Consumer) bool {
 func (r *Reader) skipDamage(ring *Ring, c Consumer) {
 	c.Damaged()
 	ring.tail, ring.next = ring.head, math.MaxUint64
-	atomic.StoreUint64(&ring.shared.Tail, ring.tail)
 }
 
 // take consumes the record or link at the ring's tail.

@@ -51,9 +51,6 @@ func NewProducer(settings uint32, budget int, open bool) (*Producer, error) {
 // Close unmaps the segment.
 func (p *Producer) Close() error { return unix.Munmap(p.memory) }
 
-// Memory returns the whole segment, for tests that damage it.
-func (p *Producer) Memory() []byte { return p.memory }
-
 // Open reports whether the window is open.
 func (p *Producer) Open() bool { return atomic.LoadUint32(&p.control.Gate)&wire.GateOpen != 0 }
 
@@ -139,11 +136,7 @@ func (w *Writer) Close() { atomic.StoreUint32(&w.shared.State, wire.RingClosed) 
 func (w *Writer) grow() bool {
 	p := w.producer
 	for {
-		limit := atomic.LoadUint32(&p.control.Budget)
-		if atomic.LoadUint64(&w.shared.Tail) == w.cursor {
-			limit = p.chunks // the ring is drained, so waiting would bring nothing back
-		}
-		if chunk, ok := p.TakeChunk(limit); ok {
+		if chunk, ok := p.TakeChunk(atomic.LoadUint32(&p.control.Budget)); ok {
 			*wire.View[wire.Header](p.memory[w.cursor:]) = wire.Header{Kind: wire.KindLink, Slots: 1, ID: chunk}
 			w.cursor = chunkStart(chunk)
 			return true

@@ -105,10 +105,7 @@ type Ring struct {
 	First   uint32 // the chunk that the ring began in
 	_       uint32
 	Name    [16]byte
-	_       [16]byte
-
-	Tail uint64 // written by the recorder: how far it has read
-	_    [184]byte
+	_       [208]byte
 
 	// Fold is a polling call and its identical repeats, not yet in the ring.
 	Fold [FrameBytes]byte

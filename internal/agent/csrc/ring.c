@@ -128,10 +128,7 @@ static uint32_t try_next_chunk(bool essential)
 
 	if (chunk != NO_CHUNK)
 		return chunk;
-	/* Once this ring is drained, waiting would bring nothing back. */
-	bool drained = load_relaxed(&gt_thread.ring->tail) == load_relaxed(&gt_thread.ring->head);
-	bool spare = drained || (essential && recorder_alive());
-	chunk = gt_take_fresh(spare ? UINT32_MAX : load_relaxed(&segment->budget));
+	chunk = gt_take_fresh(essential && recorder_alive() ? UINT32_MAX : load_relaxed(&segment->budget));
 	if (chunk != NO_CHUNK) {
 		int saved = errno;
 		madvise(chunk_at(chunk), GT_CHUNK_BYTES, POPULATE_WRITE); /* one call, not 32 faults */
