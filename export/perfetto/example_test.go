@@ -6,7 +6,7 @@ import (
 	"log"
 
 	"gotrace/export/perfetto"
-	"gotrace/importer/pftrace"
+	"gotrace/importer"
 	"gotrace/record"
 )
 
@@ -32,7 +32,7 @@ func Example() {
 		log.Fatal(err)
 	}
 
-	run, err := pftrace.Read(&file, record.SinkFunc(func(e *record.Event) error {
+	run, err := importer.Read(&file, record.SinkFunc(func(e *record.Event) error {
 		fmt.Println(e.Category, e.Name, e.Duration(), e.Args)
 		return nil
 	}))
