@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"gotrace/internal/argbits"
 	"gotrace/record"
 	"gotrace/record/wire"
 )
@@ -87,7 +88,7 @@ func (d *Decoder) Returned(args []record.Arg, f *Func, b []byte, result uint64) 
 		binary.LittleEndian.PutUint64(raw[:], result)
 		value = d.value(f.Result, raw[:])
 	}
-	return append(args, record.Arg{Name: record.ArgResult, Value: value}), true
+	return argbits.Append(args, record.ArgResult, value), true
 }
 
 // Succeeded reports whether a call that returned result did what it was asked.
@@ -115,6 +116,9 @@ func (d *Decoder) params(args []record.Arg, f *Func, b, text []byte, returned bo
 				i += s.targets
 			}
 			value = record.Pointer(word)
+		case Dim3: // with pointers, most of what a launch has
+			dims := b[s.offset : s.offset+12]
+			value = record.Dim3(binary.LittleEndian.Uint32(dims), binary.LittleEndian.Uint32(dims[4:]), binary.LittleEndian.Uint32(dims[8:]))
 		case String:
 			word := binary.LittleEndian.Uint64(b[s.offset:])
 			if value = record.Pointer(word); returned {
@@ -123,7 +127,7 @@ func (d *Decoder) params(args []record.Arg, f *Func, b, text []byte, returned bo
 		default:
 			value = d.value(s.typ, b[s.offset:])
 		}
-		args = append(args, record.Arg{Name: s.name, Value: value})
+		args = argbits.Append(args, s.name, value)
 	}
 	return args, text
 }
@@ -159,8 +163,6 @@ func (d *Decoder) value(t *Type, b []byte) record.Value {
 		return record.Int(int64(bits<<unused) >> unused)
 	case Unsigned:
 		return record.Uint(bits)
-	case Dim3:
-		return record.Dim3(le.Uint32(b), le.Uint32(b[4:]), le.Uint32(b[8:]))
 	case Enum:
 		return t.label(int32(bits))
 	case Bool:

@@ -178,7 +178,7 @@ func (p *parser) function(line string) (*Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	if result.Size > 8 || result.Class == Float || result.Class == Struct {
+	if result.Size > 8 || result.Class == Float || result.Class == Struct || result.Class == Text {
 		return nil, errors.New("the result must be an integer or a pointer; describe a struct as a first out parameter")
 	}
 	f := &Func{Name: name, Result: result, Tags: map[string]string{}, benign: p.benign}

@@ -1,5 +1,5 @@
-// Package argbits compares arguments quickly, for encoders that skip those
-// which are the same as last time.
+// Package argbits builds and compares arguments quickly, for the code that
+// handles every one of a recording.
 package argbits
 
 import (
@@ -7,6 +7,15 @@ import (
 
 	"gotrace/record"
 )
+
+// Append adds an argument field by field. The built-in append would build it on
+// the stack and copy it in wider pieces, which stalls the processor.
+func Append(args []record.Arg, name string, value record.Value) []record.Arg {
+	args = append(args, record.Arg{})
+	last := &args[len(args)-1]
+	last.Name, last.Value = name, value
+	return args
+}
 
 // Identical reports whether two arguments are the same bit for bit, down to the
 // addresses of their strings. It is == without the calls, and may be false for

@@ -87,10 +87,9 @@ func (p *Process) WriteLastFinished(sink record.Sink) {
 }
 
 func addPlace(e *record.Event, q *queue) {
-	e.Args = append(e.Args,
-		record.Arg{Name: record.ArgDevice, Value: record.Int(int64(e.Track.Device.Index))},
-		record.Arg{Name: record.ArgStream, Value: record.Int(e.Track.ID)},
-		record.Arg{Name: record.ArgQueue, Value: record.Int(int64(q.number))})
+	addArg(e, record.ArgDevice, record.Int(int64(e.Track.Device.Index)))
+	addArg(e, record.ArgStream, record.Int(e.Track.ID))
+	addArg(e, record.ArgQueue, record.Int(int64(q.number)))
 }
 
 func (p *Process) operationEvent(q *queue, op *operation, start, end record.Time) *record.Event {
@@ -138,19 +137,17 @@ func (p *Process) operationEvent(q *queue, op *operation, start, end record.Time
 func describeKernel(e *record.Event, op *operation) {
 	k, l := op.kernel, &op.launch
 	e.Category, e.Name = record.Kernel, k.name
-	e.Args = append(e.Args,
-		record.Arg{Name: record.ArgSymbol, Value: record.String(k.symbol)},
-		record.Arg{Name: record.ArgGrid, Value: record.Dim3(l.Grid[0], l.Grid[1], l.Grid[2])},
-		record.Arg{Name: record.ArgBlock, Value: record.Dim3(l.Block[0], l.Block[1], l.Block[2])},
-		record.Arg{Name: record.ArgLDS, Value: record.Int(int64(l.LDS))},
-		record.Arg{Name: record.ArgScratch, Value: record.Int(int64(l.Scratch))})
+	addArg(e, record.ArgSymbol, record.String(k.symbol))
+	addArg(e, record.ArgGrid, record.Dim3(l.Grid[0], l.Grid[1], l.Grid[2]))
+	addArg(e, record.ArgBlock, record.Dim3(l.Block[0], l.Block[1], l.Block[2]))
+	addArg(e, record.ArgLDS, record.Int(int64(l.LDS)))
+	addArg(e, record.ArgScratch, record.Int(int64(l.Scratch)))
 	if r := &k.resources; k.described {
-		e.Args = append(e.Args,
-			record.Arg{Name: record.ArgVGPRs, Value: record.Int(int64(r.VGPRs))},
-			record.Arg{Name: record.ArgAGPRs, Value: record.Int(int64(r.AGPRs))},
-			record.Arg{Name: record.ArgSGPRs, Value: record.Int(int64(r.SGPRs))},
-			record.Arg{Name: record.ArgKernarg, Value: record.Int(int64(r.Kernarg))},
-			record.Arg{Name: record.ArgWavefront, Value: record.Int(int64(r.Wavefront))})
+		addArg(e, record.ArgVGPRs, record.Int(int64(r.VGPRs)))
+		addArg(e, record.ArgAGPRs, record.Int(int64(r.AGPRs)))
+		addArg(e, record.ArgSGPRs, record.Int(int64(r.SGPRs)))
+		addArg(e, record.ArgKernarg, record.Int(int64(r.Kernarg)))
+		addArg(e, record.ArgWavefront, record.Int(int64(r.Wavefront)))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 
+	"gotrace/internal/argbits"
 	"gotrace/record"
 )
 
@@ -168,5 +169,5 @@ func (s *Session) write(e *record.Event) {
 }
 
 func addArg(e *record.Event, name string, value record.Value) {
-	e.Args = append(e.Args, record.Arg{Name: name, Value: value})
+	e.Args = argbits.Append(e.Args, name, value)
 }
