@@ -11,6 +11,7 @@ type Resources struct {
 	VGPRs, AGPRs, SGPRs uint32 // as allocated, so rounded up to the hardware's step
 	Kernarg             uint32
 	Wavefront           uint32
+	WGPMode             bool // on RDNA: a block may spread over a pair of compute units
 }
 
 // ReadDescriptor decodes a kernel descriptor for a GPU such as "gfx90a". ok is
@@ -25,11 +26,14 @@ func ReadDescriptor(d *[64]byte, arch string) (r Resources, ok bool) {
 	r.VGPRs, r.SGPRs = 4*vectorSteps, 8*scalarSteps
 	switch {
 	case arch == "gfx90a" || strings.HasPrefix(arch, "gfx94") || strings.HasPrefix(arch, "gfx95"):
-		// One file holds both kinds of vector register.
-		r.VGPRs = min(4*(rsrc3&63+1), 8*vectorSteps)
-		r.AGPRs = 8*vectorSteps - r.VGPRs
+		// One file holds both kinds of vector register. It is allocated in eights and split
+		// at a multiple of four, so half of all kernels with no AGPRs seem to have four.
+		r.VGPRs = 8 * vectorSteps
+		if split := 4 * (rsrc3&63 + 1); split+4 < r.VGPRs {
+			r.VGPRs, r.AGPRs = split, r.VGPRs-split
+		}
 	case len(arch) >= len("gfx1010"):
-		r.SGPRs = 128 // every wave gets as many
+		r.SGPRs, r.WGPMode = 128, rsrc1>>29&1 != 0 // every wave gets as many SGPRs
 		if r.Wavefront == 32 {
 			r.VGPRs *= 2
 		}
