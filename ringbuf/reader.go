@@ -237,6 +237,7 @@ func (r *Reader) take(ring *Ring, c Consumer) {
 	end := ring.tail + uint64(header.Slots)*wire.SlotBytes
 	switch {
 	case header.Kind == wire.KindLink && header.ID < r.chunks:
+		r.memory[ring.tail] = wire.KindNone // or a reader that damage has led astray could go round for ever
 		give(&r.control.FreeChunks, &r.chunksGiven, chunk)
 		ring.tail = chunkStart(header.ID)
 	case header.Kind <= wire.KindLink || header.Slots == 0 || end >= chunkStart(chunk+1):

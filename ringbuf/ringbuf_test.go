@@ -205,3 +205,21 @@ func FuzzScribbles(f *testing.F) {
 		}
 	})
 }
+
+func TestAChainThatIsBentIntoALoopEnds(t *testing.T) {
+	p, r := open(t, wire.SettingDrop, 4)
+	defer p.Close()
+	defer r.Close()
+	w := p.NewWriter(1, "")
+	write(w, wire.MaxText, 1)
+	write(w, wire.MaxText, 2)
+	link := wire.View[wire.Header](r.memory[chunkStart(0)+wire.MaxText:])
+	if link.Kind != wire.KindLink {
+		t.Fatalf("the first chunk ends in %+v", link)
+	}
+	link.ID = 0
+	var got tally
+	if taken, _ := r.Drain(2, 100, &got); taken == 100 || got.damaged != 1 {
+		t.Errorf("%d records taken, and damage seen %d times", taken, got.damaged)
+	}
+}

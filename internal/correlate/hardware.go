@@ -9,6 +9,7 @@ import (
 	"github.com/ianlancetaylor/demangle"
 
 	"gotrace/internal/clock"
+	"gotrace/internal/occupancy"
 	"gotrace/record"
 	"gotrace/record/wire"
 	"gotrace/tracer/hip"
@@ -46,6 +47,7 @@ type kernel struct {
 	own       bool
 	resources hsa.Resources
 	described bool
+	occupancy *occupancy.Kernel // nil if it is not known
 }
 
 var unknownKernel = &kernel{name: "(unknown kernel)", category: record.Kernel, own: true}
@@ -111,6 +113,9 @@ func (p *Process) onSymbol(r incoming, w *wire.Symbol) {
 	k.category, k.own = hsa.Role(k.symbol)
 	if d := p.device(r.ID); d != nil {
 		k.resources, k.described = hsa.ReadDescriptor(&w.Descriptor, d.info.Arch)
+		if k.described {
+			k.occupancy = occupancy.Of(d.info.Arch, k.resources)
+		}
 	}
 	object, executable := w.Object, w.Executable
 	p.kernels[object] = k

@@ -25,6 +25,9 @@ func (p *Process) finish(q *queue, at int, force bool) bool {
 	if !force && c != nil && c.end == 0 && c.needsItsReturn() && p.drained-op.submitted < longCall {
 		return false
 	}
+	if !force && op.reading != nil && !op.reading.come {
+		return false
+	}
 	times, ready := p.timesOf(q, at, force)
 	if !ready {
 		return false
@@ -39,6 +42,9 @@ func (p *Process) finish(q *queue, at int, force bool) bool {
 		if n := e.Arg(record.ArgBytes).Float(); n > 0 {
 			addArg(e, record.ArgBandwidth, record.Float(math.Round(n/float64(e.End-e.Start)*100)/100))
 		}
+	}
+	if op.reading != nil {
+		p.addCounters(e, op)
 	}
 	p.write(e)
 	if c != nil && c.within != nil && e.Category != record.Barrier {
@@ -148,6 +154,11 @@ func describeKernel(e *record.Event, op *operation) {
 		addArg(e, record.ArgSGPRs, record.Int(int64(r.SGPRs)))
 		addArg(e, record.ArgKernarg, record.Int(int64(r.Kernarg)))
 		addArg(e, record.ArgWavefront, record.Int(int64(r.Wavefront)))
+	}
+	if k.occupancy != nil {
+		waves, limit := k.occupancy.Launch(l.Block[0]*l.Block[1]*l.Block[2], l.LDS)
+		addArg(e, record.ArgOccupancy, record.Int(int64(waves)))
+		addArg(e, "occupancy_limit", record.String(limit))
 	}
 }
 

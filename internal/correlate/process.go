@@ -51,6 +51,7 @@ type Process struct {
 	hardware
 	memory
 	queues
+	counting
 	cuda *cudaState // nil until the process uses CUDA
 }
 
@@ -246,6 +247,7 @@ var handlers = [...]func(*Process, incoming) bool{
 	wire.KindAllocatePhysical: on((*Process).onAllocate),
 	wire.KindMap:              on((*Process).onMap),
 	wire.KindFree:             on((*Process).onFree),
+	wire.KindCounters:         on((*Process).onCounters),
 	wire.KindScratch:          on((*Process).onScratch),
 	wire.KindCUDAStatus:       onCUDA((*Process).onCUDAStatus),
 	wire.KindCUDAContext:      onCUDA((*Process).onCUDAContext),

@@ -54,10 +54,11 @@ type operation struct {
 	ordered   bool
 	hidden    bool // it was submitted outside any window
 
-	kernel *kernel
-	launch hsa.Launch
-	node   *node
-	number uint32 // within a graph's replay
+	kernel  *kernel
+	launch  hsa.Launch
+	reading *reading // nil unless it is counted
+	node    *node
+	number  uint32 // within a graph's replay
 
 	waitsFor       string // a barrier's
 	bytes          uint64 // a copy engine's
@@ -176,6 +177,9 @@ func (p *Process) onPacket(r incoming) bool {
 	if kind == hsa.Dispatch {
 		op.kernel, op.launch = p.kernelAt(packet.Object()), packet.Launch()
 		p.dispatched(op, c)
+		if ticket := w.Ticket; ticket != 0 && !op.hidden {
+			op.reading = p.expectCounters(ticket)
+		}
 	} else {
 		op.waitsFor = p.describeWait(&packet)
 	}

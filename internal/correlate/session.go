@@ -17,6 +17,7 @@ import (
 
 	"gotrace/internal/argbits"
 	"gotrace/record"
+	"gotrace/tracer/counters"
 )
 
 // Options say what a Session keeps.
@@ -36,7 +37,8 @@ type Session struct {
 	options Options
 	sink    record.Sink
 	err     error
-	event   record.Event // the one being built
+	event   record.Event   // the one being built
+	plan    *counters.Plan // nil unless hardware counters are on
 
 	whole     record.Run                // what concerns every rank: windows, gaps and notes
 	ranks     map[int]*record.Run       // the rest

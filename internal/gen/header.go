@@ -18,7 +18,7 @@ import (
 func wireHeader(dir string) (string, error) {
 	fset := token.NewFileSet()
 	var files []*ast.File
-	for _, name := range []string{"segment.go", "records.go", "cuda.go"} {
+	for _, name := range []string{"segment.go", "records.go", "cuda.go", "counters.go"} {
 		file, err := parser.ParseFile(fset, filepath.Join(dir, name), nil, 0)
 		if err != nil {
 			return "", err

@@ -33,6 +33,7 @@ const (
 	KindScratch          // Scratch
 	KindPacket           // Packet
 	KindCopy             // Copy
+	KindCounters         // Counters
 )
 
 // Bits of Header.Flags.
@@ -215,7 +216,8 @@ type Packet struct {
 	Header Header
 	Cause  uint64
 	Queue  uint32
-	_      [36]byte
+	Ticket uint32 // of the Counters that will follow, or 0
+	_      [32]byte
 	AQL    [64]byte // as the program wrote it
 }
 

@@ -66,6 +66,7 @@
 #define GT_KIND_SCRATCH 28
 #define GT_KIND_PACKET 29
 #define GT_KIND_COPY 30
+#define GT_KIND_COUNTERS 31
 #define GT_FLAG_PAUSED 1
 #define GT_FLAG_FOLDED 2
 #define GT_FLAG_CUT 4
@@ -109,6 +110,9 @@
 #define GT_CUDA_YIELDED 4
 #define GT_CUDA_DROPPED 5
 #define GT_CUDA_EXITING 6
+#define GT_COUNTERS_OVERLAPPED 1
+#define GT_COUNTERS_UNREAD 2
+#define GT_COUNTERS_REFUSED 3
 
 struct gt_free_list {
 	uint32_t taken;
@@ -375,12 +379,14 @@ struct gt_packet {
 	struct gt_header header;
 	uint64_t cause;
 	uint32_t queue;
-	uint8_t unused28[36];
+	uint32_t ticket;
+	uint8_t unused32[32];
 	uint8_t aql[64];
 };
 _Static_assert(offsetof(struct gt_packet, header) == 0, "as in Go");
 _Static_assert(offsetof(struct gt_packet, cause) == 16, "as in Go");
 _Static_assert(offsetof(struct gt_packet, queue) == 24, "as in Go");
+_Static_assert(offsetof(struct gt_packet, ticket) == 28, "as in Go");
 _Static_assert(offsetof(struct gt_packet, aql) == 64, "as in Go");
 _Static_assert(sizeof(struct gt_packet) == 128, "as in Go");
 
@@ -516,3 +522,29 @@ _Static_assert(offsetof(struct gt_cuda_copy, target) == 72, "as in Go");
 _Static_assert(offsetof(struct gt_cuda_copy, source_memory) == 76, "as in Go");
 _Static_assert(offsetof(struct gt_cuda_copy, target_memory) == 80, "as in Go");
 _Static_assert(sizeof(struct gt_cuda_copy) == 88, "as in Go");
+
+struct gt_counters {
+	struct gt_header header;
+	uint32_t group;
+	uint32_t outcome;
+	uint64_t length;
+};
+_Static_assert(offsetof(struct gt_counters, header) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_counters, group) == 16, "as in Go");
+_Static_assert(offsetof(struct gt_counters, outcome) == 20, "as in Go");
+_Static_assert(offsetof(struct gt_counters, length) == 24, "as in Go");
+_Static_assert(sizeof(struct gt_counters) == 32, "as in Go");
+
+struct gt_tally {
+	uint32_t event;
+	uint32_t samples;
+	uint64_t sum;
+	uint64_t least;
+	uint64_t most;
+};
+_Static_assert(offsetof(struct gt_tally, event) == 0, "as in Go");
+_Static_assert(offsetof(struct gt_tally, samples) == 4, "as in Go");
+_Static_assert(offsetof(struct gt_tally, sum) == 8, "as in Go");
+_Static_assert(offsetof(struct gt_tally, least) == 16, "as in Go");
+_Static_assert(offsetof(struct gt_tally, most) == 24, "as in Go");
+_Static_assert(sizeof(struct gt_tally) == 32, "as in Go");

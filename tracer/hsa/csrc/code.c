@@ -38,6 +38,7 @@ static uint32_t describe_symbol(uint64_t executable, uint64_t symbol, void *unus
 	if (loader.host_address && loader.host_address(s.object, &descriptor) == HSA_SUCCESS)
 		memcpy(s.descriptor, descriptor, sizeof s.descriptor);
 	gt_emit(&s, sizeof s, name, length);
+	gt_counters_kernel(s.object, name, length);
 	free(name);
 	return HSA_SUCCESS;
 }

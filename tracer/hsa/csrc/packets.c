@@ -129,6 +129,7 @@ INLINE uint32_t record(struct gt_hardware_queue *q, const struct packet *p, uint
 	r->header = (struct gt_header){GT_KIND_PACKET, gt_flags(), slots, cell, gt_now()};
 	r->cause = cause;
 	r->queue = q->number;
+	r->ticket = q->ticket;
 	memcpy(r->aql, p, sizeof *p);
 	gt_commit(r, slots);
 	return cell;

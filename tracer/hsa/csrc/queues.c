@@ -66,7 +66,7 @@ static uint32_t watch(struct hsa_queue *queue, uint32_t gpu, uint32_t asked, boo
 		q->submitted = q->paced = q->consumed = 0;
 		q->pace = queue->size / 8;
 		q->window = queue->size - queue->size / 8;
-		status = HSA(hsa_amd_queue_intercept_register, queue, gt_on_packets, q);
+		status = HSA(hsa_amd_queue_intercept_register, queue, gt_packet_handler(q), q);
 	}
 	if (status == HSA_SUCCESS)
 		store_release(&q->handle, handle);
@@ -115,11 +115,15 @@ static uint32_t on_destroy(uint64_t handle)
 	pthread_mutex_lock(&lock);
 	struct gt_hardware_queue *q = handle ? find(handle, handle) : NULL;
 	uint32_t status = HSA_SUCCESS;
+	if (q && q->line)
+		gt_counters_settle(q->line);
 	/* ROCr shares one cooperative queue per GPU, and would delete it with its wrapper. */
 	if (!q || !q->cooperative)
 		status = HSA(hsa_queue_destroy, handle);
 	if (q && !q->cooperative && status == HSA_SUCCESS) {
 		gt_cancel_queue(&q->consumed);
+		if (q->line)
+			gt_counters_release(q->line);
 		struct gt_queue destroyed = {{.kind = GT_KIND_QUEUE_END, .id = q->number}, q->gpu, 0};
 		gt_emit(&destroyed, sizeof destroyed, NULL, 0);
 		free(q->causes);

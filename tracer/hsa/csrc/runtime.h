@@ -122,6 +122,8 @@ struct gt_hardware_queue {
 	uint64_t paced;     /* the latest of them whose completion will raise consumed */
 	uint64_t consumed;
 	uint64_t pace, window;
+	uint32_t ticket;      /* of the counters of the packet at hand, or 0 */
+	struct gt_line *line; /* NULL unless counters are on */
 };
 typedef void gt_packet_writer(const void *packets, uint64_t count);
 void gt_on_packets(const void *packets, uint64_t count, uint64_t index, void *queue, gt_packet_writer *write);
@@ -130,6 +132,14 @@ uint32_t gt_create_queue(uint64_t agent, uint32_t size, uint32_t type, void *cal
 			 uint32_t scratch, uint32_t lds, struct hsa_queue **queue);
 void gt_newer_queues_start(void); /* newqueues.c */
 uint32_t gt_queue_with_id(uint64_t id); /* its number, or 0 if it is not one of ours */
+
+/* tracer/counters */
+void gt_counters_start(void);
+void gt_counters_stop(void);
+void *gt_packet_handler(struct gt_hardware_queue *q); /* gt_on_packets, unless counters are on */
+void gt_counters_kernel(uint64_t object, char *symbol, size_t length); /* ends symbol with a NUL */
+void gt_counters_settle(const struct gt_line *only);                   /* NULL for every queue */
+void gt_counters_release(struct gt_line *line);
 
 void gt_copies_start(void);
 void gt_code_start(void);

@@ -74,6 +74,7 @@ static void at_exit(void)
 {
 	if (!loaded)
 		return;
+	gt_counters_settle(NULL);
 	gt_poller_stop();
 	gt_collect_all();
 }
@@ -105,6 +106,7 @@ EXPORT bool OnLoad(struct table *root, uint64_t version, uint64_t failed_count, 
 	if (gt_process.settings & GT_SETTING_GPU) {
 		gt_cells_start();
 		gt_loans_start();
+		gt_counters_start();
 		gt_queues_start();
 		gt_copies_start();
 		gt_code_start();
@@ -128,7 +130,8 @@ EXPORT void OnUnload(void)
 	at_exit();
 	loaded = false;
 	if (gt_process.settings & GT_SETTING_GPU) {
-		gt_loans_stop();
+		gt_counters_stop();
+	gt_loans_stop();
 		gt_cells_stop();
 	}
 }
