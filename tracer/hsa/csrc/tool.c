@@ -131,7 +131,7 @@ EXPORT void OnUnload(void)
 	loaded = false;
 	if (gt_process.settings & GT_SETTING_GPU) {
 		gt_counters_stop();
-	gt_loans_stop();
+		gt_loans_stop();
 		gt_cells_stop();
 	}
 }
