@@ -47,6 +47,7 @@ as in a shell.`,
 		Example: `  gotrace record ./app
   gotrace record --vgpu -o app.pftrace ./app
   gotrace record --trace +hsa,+rccl python train.py --steps 50
+  gotrace record --counters SQ_WAVES,L2CacheHit --counter-kernels gemm ./app
   gotrace record --name llm --paused vllm serve model
   gotrace record --last 30s --dump-when 'range:decode>200ms' ./server
   mpirun -np 16 gotrace record -o run/ ./solver`,
@@ -54,6 +55,9 @@ as in a shell.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.parse(cmd, args); err != nil {
 				return exitError{statusRecordFailed, usageError(cmd, err)}
+			}
+			if f.listsCounters() {
+				return f.listCounters(cmd.OutOrStdout())
 			}
 			return f.record(cmd.ErrOrStderr())
 		},
@@ -66,6 +70,8 @@ as in a shell.`,
 	flags.SortFlags = false
 	flags.StringVarP(&f.Output, "output", "o", "", "write to `FILE` (.pftrace, .json or .json.gz), or a file per rank into DIR/ (default PROGRAM-N.pftrace)")
 	flags.StringSliceVar(&f.layers, "trace", recorder.DefaultLayers, "a `LIST` of "+strings.Join(recorder.AllLayers, ", ")+"; +NAME adds to the default, -NAME takes away")
+	flags.StringSliceVar(&f.Counters, "counters", nil, "experimental: a `LIST` of hardware counters for each kernel, which then runs alone; 'list' shows them")
+	flags.StringVar(&f.CounterKernels, "counter-kernels", "", "count only the kernels whose name matches this `REGEX`")
 	flags.StringVar(&f.compress, "compress", "zstd", "`KIND`: zstd (for Perfetto v58 and later), deflate or none")
 	flags.IntVar(&f.SoftwareGPUs, "vgpu", 0, "run on `N` software GPUs, whose times are simulated")
 	flags.Lookup("vgpu").NoOptDefVal = "1"
@@ -95,7 +101,7 @@ func (f *recordFlags) parse(cmd *cobra.Command, args []string) (err error) {
 	memory, memoryErr := humanize.ParseBytes(f.maxMemory)
 	f.MaxMemory = int64(min(memory, 1<<50))
 	switch {
-	case len(args) == 0:
+	case len(args) == 0 && !f.listsCounters():
 		return errors.New("no program to run; name one, as in 'gotrace record ./app'")
 	case f.whenFull != "wait" && f.whenFull != "drop":
 		return fmt.Errorf("--when-full: %q is not known; choose wait or drop", f.whenFull)
@@ -114,6 +120,9 @@ func (f *recordFlags) parse(cmd *cobra.Command, args []string) (err error) {
 	}
 	if f.Layers, err = recorder.ParseLayers(strings.Join(f.layers, ",")); err != nil {
 		return fmt.Errorf("--trace: %w", err)
+	}
+	if err := f.checkCounters(cmd.Flags().Changed("counters")); err != nil {
+		return err
 	}
 	if f.Compression, err = perfetto.ParseCompression(f.compress); err != nil {
 		return fmt.Errorf("--compress: %w", err)

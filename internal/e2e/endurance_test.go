@@ -26,9 +26,10 @@ func (s *steered) staysFlat(round func()) {
 			pid, slackK int
 		}{{"gotrace", s.Cmd.Process.Pid, 24 << 10}, {"the program", s.pid, 8 << 10}} {
 			now := footprintOf(s.t, who.pid)
-			if i == 2 {
+			switch i {
+			case 2:
 				early[j] = now
-			} else if i == 9 {
+			case 9:
 				s.t.Logf("%s: %+v, then %+v", who.name, early[j], now)
 				// A connection or a child may still be on its way out, and the Go runtime adds threads.
 				if now.residentKB > early[j].residentKB+who.slackK || now.descriptors > early[j].descriptors+3 || now.mappings > early[j].mappings+20 {

@@ -29,7 +29,9 @@ func WhyNotPreloaded(path string) string {
 		return "it is a 32-bit program"
 	}
 	i := slices.IndexFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-	if i < 0 {
+	if name, _ := file.DynString(elf.DT_SONAME); i < 0 && len(name) > 0 {
+		return "" // the loader itself, run as a program
+	} else if i < 0 {
 		return "it is statically linked"
 	}
 	if loader, _ := io.ReadAll(io.LimitReader(file.Progs[i].Open(), 4096)); strings.Contains(string(loader), "musl") {

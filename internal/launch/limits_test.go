@@ -13,10 +13,12 @@ import (
 
 func TestWhyNotPreloaded(t *testing.T) {
 	for flags, want := range map[string]string{
-		"":                         "",
-		"-static":                  "statically linked",
-		"-m32 -static":             "32-bit",
-		"-Wl,-I/lib/ld-musl.so.1 ": "musl",
+		"":                          "",
+		"-shared -Wl,-soname,ld.so": "",
+		"-static-pie":               "statically linked",
+		"-static":                   "statically linked",
+		"-m32 -static":              "32-bit",
+		"-Wl,-I/lib/ld-musl.so.1 ":  "musl",
 	} {
 		program := filepath.Join(t.TempDir(), "program")
 		cc := exec.Command(testenv.Program(t, "cc"), append(strings.Fields(flags), "-nostdlib", "-xc", "-", "-o", program)...)

@@ -78,8 +78,18 @@ func (r *recorder) inFlight(run *record.Run, now record.Time) *summary.Result {
 	return result
 }
 
+// An openWriter is a source with spans that may be open at a dump.
+type openWriter interface {
+	WriteOpen(sink record.Sink, now record.Time)
+}
+
 func (r *recorder) writeUnfinished(sink record.Sink, now record.Time) {
 	for _, t := range r.traced {
 		t.WriteUnfinished(sink, now)
+	}
+	for _, s := range r.sources {
+		if s, ok := s.(openWriter); ok {
+			s.WriteOpen(sink, now)
+		}
 	}
 }

@@ -23,6 +23,9 @@ type Options struct {
 	Ranks        rank.Set
 	SoftwareGPUs int
 
+	Counters       []string
+	CounterKernels string // a POSIX extended regular expression, or "" for all
+
 	MaxMemory    int64
 	DropWhenFull bool
 

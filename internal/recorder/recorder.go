@@ -116,6 +116,9 @@ func Record(o Options) (*Result, error) {
 	if err := r.addAgent(&env); err != nil {
 		return nil, err
 	}
+	if err := r.addCounters(path, &env); err != nil {
+		return nil, err
+	}
 	defer func() {
 		if r.program == nil {
 			r.closeSources(clock.Now())
@@ -168,7 +171,7 @@ func (r *recorder) prepare(env environment) {
 	r.base = record.Run{
 		Recorder: "gotrace", RecorderVersion: version.Version, Command: o.Command, Host: host,
 		Env: env.allowed(), Traced: o.Layers.Names(), Job: r.place.Job, WorldSize: r.place.Size,
-		Start: now, UnixOffset: time.Now().UnixNano() - int64(now), Simulated: o.SoftwareGPUs > 0,
+		Start: now, UnixOffset: clock.UnixOffset(), Simulated: o.SoftwareGPUs > 0,
 	}
 	open := !o.Paused && o.Delay == 0
 	r.session = correlate.NewSession(r, correlate.Options{
@@ -330,7 +333,7 @@ func (r *recorder) explainEmptiness(path string) {
 	run := r.describer(0)(everyRank)
 	_, noDriver := os.Stat("/dev/kfd")
 	switch why := launch.WhyNotPreloaded(path); {
-	case len(run.Devices) > 0:
+	case len(run.Devices) > 0 || r.explainNoCUDA(run):
 	case why != "":
 		r.session.Note("gotrace cannot see the GPU calls of %s, because %s; programs that it starts are traced", r.options.Command[0], why)
 	case r.admitted == 0:

@@ -319,7 +319,11 @@ void gt_counters_stop(void)
 		return;
 	ended = true;
 	pthread_mutex_lock(&lock);
-	for (struct gt_line *l = lines; l; l = l->next)
+	for (struct gt_line *l = lines; l; l = l->next) {
 		empty(l);
+		const uint64_t signals[] = {l->arrived, l->gate, l->left};
+		for (size_t i = 0; i < COUNT_OF(signals) && signals[i]; i++)
+			HSA(hsa_signal_destroy, signals[i]); /* or ROCr may warn of a leak */
+	}
 	pthread_mutex_unlock(&lock);
 }
