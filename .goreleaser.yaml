@@ -40,6 +40,7 @@ nfpms:
     formats: [deb, rpm]
     file_name_template: "{{ .ConventionalFileName }}"
     maintainer: The gotrace authors
+    license: MIT
     section: devel
     description: |-
       Trace recorder for GPU programs
@@ -61,6 +62,8 @@ nfpms:
       - src: docs
         dst: /usr/share/doc/gotrace
         type: tree
+      - src: LICENSE
+        dst: /usr/share/doc/gotrace/copyright
 
 checksum:
   name_template: SHA256SUMS
