@@ -93,7 +93,9 @@ func (t *Tracer) write(sink record.Sink, e *entry) {
 	}
 	out, seen := &t.event, &e.Thread
 	*out = record.Event{Category: record.Sched, Track: e.thread.currentTrack(), Args: out.Args[:0]}
-	arg := func(name string, value record.Value) { out.Args = append(out.Args, record.Arg{Name: name, Value: value}) }
+	arg := func(name string, value record.Value) {
+		out.Args = append(out.Args, record.Arg{Name: name, Value: value})
+	}
 	cpu, start := record.Uint(uint64(e.Cpu)), seen.Since
 	switch {
 	case e.Kind != probesKindKIND_STATE:

@@ -55,9 +55,9 @@ type Tracer struct {
 	root      uint32
 	recording bool
 	window    record.Window // the latest; its End is 0 while it is open
-	lost      int64
-	crowded   bool // there were more threads than the kernel's table holds
-	closed    bool
+	// The kernel's counters, as last read.
+	lost, unfollowed, inferred, unreported int64
+	closed                                 bool
 
 	tree
 	sampler
@@ -228,13 +228,18 @@ func (t *Tracer) Describe(run *record.Run) {
 	if !t.closed {
 		t.count()
 	}
-	if t.lost > 0 {
-		if run.Dropped == nil {
-			run.Dropped = map[string]int64{}
+	add := func(counts *map[string]int64, cause string, n int64) {
+		if n > 0 && *counts == nil {
+			*counts = map[string]int64{}
 		}
-		run.Dropped["the eBPF ring was full"] += t.lost
+		if n > 0 {
+			(*counts)[cause] += n
+		}
 	}
-	if t.crowded {
+	add(&run.Dropped, "the eBPF ring was full", t.lost)
+	add(&run.Dropped, "the kernel did not report a switch", t.unreported)
+	add(&run.Repairs, "unreported switch", t.inferred)
+	if t.unfollowed > 0 {
 		run.Gaps = append(run.Gaps, "the program had more than 32,768 threads at once, and the scheduler states and stacks "+
 			"of the later ones are missing; record fewer of its processes")
 	}
@@ -242,7 +247,8 @@ func (t *Tracer) Describe(run *record.Run) {
 }
 
 func (t *Tracer) count() {
-	t.lost, t.crowded = bpf.Count(t.objects.Lost), bpf.Count(t.objects.Unfollowed) > 0
+	t.lost, t.unfollowed = bpf.Count(t.objects.Lost), bpf.Count(t.objects.Unfollowed)
+	t.inferred, t.unreported = bpf.Count(t.objects.Inferred), bpf.Count(t.objects.Unreported)
 }
 
 // Close writes what is left, and removes the probes.

@@ -47,6 +47,8 @@ type probesThread struct {
 	_        structs.HostLayout
 	Since    uint64
 	Woken    uint64
+	Ran      uint64
+	Switches uint64
 	Root     uint32
 	Pid      uint32
 	OuterTid uint32
@@ -81,11 +83,13 @@ const (
 	probesProgOnSample         = "on_sample"
 	probesProgOnSwitch         = "on_switch"
 	probesProgOnWaking         = "on_waking"
+	probesVarInferred          = "inferred"
 	probesVarLost              = "lost"
 	probesVarRecorderNamespace = "recorder_namespace"
 	probesVarRecorderPid       = "recorder_pid"
 	probesVarRecording         = "recording"
 	probesVarUnfollowed        = "unfollowed"
+	probesVarUnreported        = "unreported"
 	probesVarWithStates        = "with_states"
 )
 
@@ -152,11 +156,13 @@ type probesMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type probesVariableSpecs struct {
+	Inferred          *ebpf.VariableSpec `ebpf:"inferred"`
 	Lost              *ebpf.VariableSpec `ebpf:"lost"`
 	RecorderNamespace *ebpf.VariableSpec `ebpf:"recorder_namespace"`
 	RecorderPid       *ebpf.VariableSpec `ebpf:"recorder_pid"`
 	Recording         *ebpf.VariableSpec `ebpf:"recording"`
 	Unfollowed        *ebpf.VariableSpec `ebpf:"unfollowed"`
+	Unreported        *ebpf.VariableSpec `ebpf:"unreported"`
 	WithStates        *ebpf.VariableSpec `ebpf:"with_states"`
 }
 
@@ -197,11 +203,13 @@ func (m *probesMaps) Close() error {
 //
 // It can be passed to loadProbesObjects or ebpf.CollectionSpec.LoadAndAssign.
 type probesVariables struct {
+	Inferred          *ebpf.Variable `ebpf:"inferred"`
 	Lost              *ebpf.Variable `ebpf:"lost"`
 	RecorderNamespace *ebpf.Variable `ebpf:"recorder_namespace"`
 	RecorderPid       *ebpf.Variable `ebpf:"recorder_pid"`
 	Recording         *ebpf.Variable `ebpf:"recording"`
 	Unfollowed        *ebpf.Variable `ebpf:"unfollowed"`
+	Unreported        *ebpf.Variable `ebpf:"unreported"`
 	WithStates        *ebpf.Variable `ebpf:"with_states"`
 }
 

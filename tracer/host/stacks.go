@@ -9,6 +9,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ianlancetaylor/demangle"
@@ -40,6 +41,7 @@ type frame struct {
 	function, line string
 	// outermost is set if a stack that has come this far is whole.
 	outermost bool
+	system    bool
 }
 
 // locate finds the frames of a sample while its process is still there to ask.
@@ -68,8 +70,7 @@ func (s *sampler) locate(p *process, addresses []byte, taken, now record.Time) [
 }
 
 var (
-	// The system's libraries start threads, and mostly have no names for the functions that do.
-	startingFile     = regexp.MustCompile(`^(libc|libpthread|libstdc\+\+|libgomp|libomp|ld)[.-]`)
+	systemFile       = regexp.MustCompile(`^((libc|libpthread|libstdc\+\+|libgomp|libomp|ld)[.-]|\[vdso])`)
 	startingFunction = regexp.MustCompile(`^(main|_start|start_thread|__libc_start_\w*main|runtime\.(goexit|mstart|rt0_go|mcall|systemstack|morestack))(\.abi0)?$`)
 )
 
@@ -81,14 +82,14 @@ func (s *sampler) frame(p symbols.Place) *frame {
 		s.frames = map[symbols.Place]*frame{}
 	}
 	// Nameless addresses of a file count as one function, or they would scatter a flame graph.
-	function := cmp.Or(symbols.Demangle(p.Symbol(), demangle.NoParams), "["+p.File.Name+"]")
-	s.frames[p] = &frame{function, function + " in " + p.File.Name, startingFunction.MatchString(function)}
+	function := cmp.Or(symbols.Demangle(p.Symbol(), demangle.NoParams), "["+strings.Trim(p.File.Name, "[]")+"]")
+	s.frames[p] = &frame{function, function + " in " + p.File.Name, startingFunction.MatchString(function), systemFile.MatchString(p.File.Name)}
 	return s.frames[p]
 }
 
 func (s *sampler) describeSample(out *record.Event, e *entry) {
 	out.Name, s.text = unknown, append(s.text[:0], unknown...)
-	whole, last := false, ""
+	whole, own, last := false, false, ""
 	for i, p := range e.frames {
 		f := s.frame(p)
 		if i == 0 {
@@ -96,9 +97,11 @@ func (s *sampler) describeSample(out *record.Event, e *entry) {
 		} else {
 			s.text = append(s.text, '\n')
 		}
-		s.text, whole, last = append(s.text, f.line...), whole || f.outermost, p.File.Name
+		s.text, last = append(s.text, f.line...), p.File.Name
+		// The system's libraries mostly have no names for the functions that start
+		// threads, but seldom call the program's code for another reason.
+		own, whole = own || !f.system, whole || f.outermost || own && f.system && i == len(e.frames)-1
 	}
-	whole = whole || len(e.frames) > 1 && startingFile.MatchString(last)
 	out.Args = append(out.Args, record.Arg{Name: record.ArgStack, Value: record.String(s.stacks.Intern(s.text))})
 	if e.Kind == probesKindKIND_KERNEL_SAMPLE {
 		out.Args = append(out.Args, record.Arg{Name: record.ArgInKernel, Value: record.Bool(true)})

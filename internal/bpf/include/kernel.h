@@ -32,10 +32,16 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
 	unsigned __state, flags;
 	int prio;
 	void *stack;
+	struct sched_entity se;
+	unsigned long nvcsw, nivcsw;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	char comm[NAME_BYTES];

@@ -13,6 +13,7 @@ enum __attribute__((packed)) waker { NOBODY, BY_THREAD, BY_INTERRUPT, BY_KERNEL,
 struct thread {
 	__u64 since; /* when it entered its state */
 	__u64 woken; /* when it was last woken, if it has not run since */
+	__u64 ran, switches; /* by the kernel's own count, when it last left a CPU */
 	__u32 root;  /* the child of gotrace from which it descends */
 	__u32 pid, outer_tid, waker; /* as gotrace sees them */
 	__u32 tid;                   /* as the thread itself does */
@@ -65,6 +66,7 @@ const volatile bool with_states;
 
 bool recording;
 __u64 unfollowed; /* threads for which there was no room */
+__u64 inferred, unreported; /* switches that the tracepoint passed over: made up for, and not */
 static unsigned recorder_level;
 
 static __always_inline struct thread *followed(struct task_struct *task)
@@ -168,6 +170,30 @@ static __always_inline enum state state_after(struct task_struct *task, bool pre
 	return state & UNINTERRUPTIBLE ? BLOCKED : SLEEPING;
 }
 
+/*
+ * The tracepoint can pass over a switch. The thread's next one shows that, and the kernel's count
+ * of its running time says when it was.
+ */
+static __always_inline void switch_thread(struct task_struct *task, struct thread *t, enum state then, __u64 now)
+{
+	__u64 ran = task->se.sum_exec_runtime, switches = task->nvcsw + task->nivcsw;
+	__u64 slice = ran - t->ran < now - t->since ? ran - t->ran : now - t->since;
+	bool leaving = then != RUNNING, skipped = leaving != (t->state == RUNNING);
+
+	if (skipped && leaving)
+		change_state(task, t, RUNNING, now - slice);
+	else if (skipped)
+		change_state(task, t, t->woken ? SLEEPING : RUNNABLE, t->since + slice);
+	__s64 unseen = switches - t->switches - (leaving || skipped);
+	if (recording && skipped)
+		__sync_fetch_and_add(&inferred, 1);
+	if (recording && unseen > 0)
+		__sync_fetch_and_add(&unreported, 2 * unseen);
+	t->ran = ran;
+	t->switches = switches;
+	change_state(task, t, then, now);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *args)
 {
@@ -178,9 +204,9 @@ int on_switch(__u64 *args)
 		return 0;
 	__u64 now = bpf_ktime_get_boot_ns();
 	if (out)
-		change_state(prev, out, state_after(prev, args[0]), now);
+		switch_thread(prev, out, state_after(prev, args[0]), now);
 	if (in)
-		change_state(next, in, RUNNING, now);
+		switch_thread(next, in, RUNNING, now);
 	return 0;
 }
 
