@@ -113,10 +113,15 @@ func (m machine) nvidia() []report.Check {
 	default:
 		checks = append(checks, driver.ok("%v", m.find("libcuda.so.1")[0]))
 	}
-	found := m.find("libcupti.so*")
+	found := m.find("libcupti.so.1[23]")
+	if chosen := m.getenv("GOTRACE_CUPTI"); chosen != "" && m.exists(chosen) {
+		found = []library{library(chosen)}
+	} else if chosen != "" {
+		return append(checks, cupti.is(report.Fail, "GOTRACE_CUPTI names "+chosen+", which is not there", "correct or unset it"))
+	}
 	if len(found) == 0 {
-		checks = append(checks, cupti.is(report.Warn, "libcupti is not in the usual places, and CUDA cannot be traced without it",
-			"install the CUDA toolkit's CUPTI, or add its folder to LD_LIBRARY_PATH"))
+		checks = append(checks, cupti.is(report.Warn, "release 12 or 13 is not in the usual places; CUDA is traced only if the program brings its own",
+			"install the CUDA toolkit's CUPTI, or set GOTRACE_CUPTI to the path of a libcupti"))
 	}
 	for _, l := range found {
 		checks = append(checks, cupti.ok("%v", l))

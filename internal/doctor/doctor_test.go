@@ -56,6 +56,10 @@ func TestMachines(t *testing.T) {
 			files: files{"/dev/nvidiactl": "", "/etc/ld.so.conf.d/n.conf": "# the driver\n/n\n", "/n/libcuda.so.1": ""},
 			want:  []string{"ok driver: .*/n/libcuda.so.1", "warn CUPTI"},
 		},
+		"CUPTI named wrongly": {
+			files: files{"/dev/nvidiactl": "", "/usr/lib64/libcuda.so.1": ""}, env: files{"GOTRACE_CUPTI": "/x/libcupti.so"},
+			want: []string{"fail CUPTI: GOTRACE_CUPTI names /x/libcupti.so"},
+		},
 		"NVIDIA without its libraries": {
 			files: files{"/dev/nvidiactl": "", "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so.12": ""},
 			want:  []string{"fail driver: libcuda.so.1 is missing", "ok CUPTI: 12 at"},

@@ -33,7 +33,7 @@ func (l library) String() string {
 // has pointed, then where the loader looks, then where installers put them.
 func (m machine) folders() []string {
 	folders := filepath.SplitList(m.getenv("LD_LIBRARY_PATH"))
-	for _, name := range []string{"VIRTUAL_ENV", "CONDA_PREFIX", "ROCM_PATH", "CUDA_HOME"} {
+	for _, name := range []string{"VIRTUAL_ENV", "CONDA_PREFIX", "ROCM_PATH", "CUDA_HOME", "CUDA_PATH"} {
 		if prefix := m.getenv(name); prefix != "" {
 			for _, below := range []string{
 				"lib/python*/site-packages/torch/lib", "lib/python*/site-packages/nvidia/*/lib", "lib", "lib64", "extras/CUPTI/lib64",

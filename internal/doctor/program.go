@@ -18,7 +18,7 @@ import (
 
 // recordInto runs "gotrace record" on a command, and gives the trace to sink.
 // The trace is not kept. setUp may change how the command is run.
-func recordInto(sink record.Sink, softwareGPU bool, command []string, setUp func(*exec.Cmd)) (*record.Run, error) {
+func recordInto(sink record.Sink, softwareGPUs int, command []string, setUp func(*exec.Cmd)) (*record.Run, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -30,8 +30,8 @@ func recordInto(sink record.Sink, softwareGPU bool, command []string, setUp func
 	defer os.RemoveAll(folder)
 	trace := filepath.Join(folder, "trace.pftrace")
 	cmd := exec.Command(self, "record", "-o", trace)
-	if softwareGPU {
-		cmd.Args = append(cmd.Args, "--vgpu")
+	if softwareGPUs > 0 {
+		cmd.Args = append(cmd.Args, fmt.Sprint("--vgpu=", softwareGPUs))
 	}
 	cmd.Args = append(append(cmd.Args, "--"), command...)
 	var messages tail
@@ -56,9 +56,9 @@ func (t *tail) Write(b []byte) (int, error) {
 
 // Program records a command, and checks which of its layers reach the trace.
 // The command's output is discarded.
-func Program(command []string, softwareGPU bool) ([]report.Check, error) {
+func Program(command []string, softwareGPUs int) ([]report.Check, error) {
 	s := summary.New()
-	run, err := recordInto(s, softwareGPU, command, func(cmd *exec.Cmd) { cmd.Stdin = os.Stdin })
+	run, err := recordInto(s, softwareGPUs, command, func(cmd *exec.Cmd) { cmd.Stdin = os.Stdin })
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -67,5 +68,34 @@ func TestDoctorRunsAProgram(t *testing.T) {
 	run := rocmtest.Job{Untraced: true, NoGPU: true, Status: 2}.Run(t, rocmtest.Gotrace(t), "doctor", "./absent")
 	if !strings.Contains(run.Stderr, "no such file") {
 		t.Errorf("no cause in %q", run.Stderr)
+	}
+}
+
+func TestSelfTest(t *testing.T) {
+	t.Parallel()
+	rocmtest.OnEach(t, func(t *testing.T, r rocmtest.Runtime) {
+		if r == rocmtest.Debian13() {
+			return // its libraries need that root's own loader
+		}
+		folder := filepath.Dir(r.HIP(t))
+		job := rocmtest.Job{Env: []string{"LD_LIBRARY_PATH=" + folder, "VGPU_CLOCK_DRIFT_PPM=50", "HOME=" + filepath.Dir(folder), "XDG_CACHE_HOME=" + t.TempDir()}}
+		if r == rocmtest.Oldest {
+			job.Env = append(job.Env, "GOTRACE_HIPRTC=1")
+		}
+		checks := askDoctor(t, job, "--self-test", "--vgpu=2")
+		wantVerdicts(t, checks, report.OK, "GPU 1", "trace", "counts", "arrows", "order", "durations", "spacing", "host clock", "copies", "results")
+		wantVerdicts(t, checks, report.Warn, "GPU times")
+		if want := " ~/" + filepath.Base(folder) + "/libamdhip64"; !strings.Contains(checks["HIP"].Finding, want) {
+			t.Errorf("want %q, got %+v", want, checks["HIP"])
+		}
+	})
+}
+
+func TestSelfTestNeverChoosesTheSoftwareGPU(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("/dev/kfd"); err == nil {
+		wantVerdicts(t, askDoctor(t, rocmtest.Job{}, "--self-test"), "", "GPU times")
+	} else if check := askDoctor(t, rocmtest.Job{Status: 1}, "--self-test")["workload"]; !strings.Contains(check.Remedy, "--vgpu") {
+		t.Errorf("got %+v", check)
 	}
 }

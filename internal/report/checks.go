@@ -34,7 +34,7 @@ func Checks(sections []Section) *Document {
 		for _, c := range s.Checks {
 			d.line(tones[c.Verdict], "%-6s  %s: %s", c.Verdict, c.Subject, c.Finding)
 			if c.Remedy != "" {
-				d.detail("      remedy: %s", c.Remedy)
+				d.detail("remedy: %s", c.Remedy)
 			}
 		}
 	}
