@@ -144,12 +144,17 @@ func (a *attachment) signal(sig syscall.Signal) {
 	}
 }
 
-func (a *attachment) wait() *rocmtest.Trace {
+func (a *attachment) end() {
 	a.t.Helper()
 	messages, _ := io.ReadAll(a.messages)
 	if err := a.cmd.Wait(); err != nil {
 		a.t.Fatalf("%v: %s", err, messages)
 	}
+}
+
+func (a *attachment) wait() *rocmtest.Trace {
+	a.t.Helper()
+	a.end()
 	return rocmtest.ReadTrace(a.t, a.path)
 }
 
@@ -239,6 +244,9 @@ func TestAttachLeavesTheProgramUnharmed(t *testing.T) {
 func TestAttachToAStalledProgram(t *testing.T) {
 	t.Parallel()
 	s := startTarget(t, rocmtest.Oldest, rocmtest.Job{Untraced: true}, "-s")
+	if idle := s.attach().stop(); !strings.Contains(strings.Join(idle.Notes, "\n"), "made no call") {
+		t.Errorf("an empty trace has no reason: %q", idle.Notes)
+	}
 	a := s.attach()
 	s.order("stall")
 	time.Sleep(300 * time.Millisecond)
@@ -292,7 +300,7 @@ func TestAttachRefusals(t *testing.T) {
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.pid))
 	threads = slices.DeleteFunc(threads, func(e os.DirEntry) bool { return e.Name() == strconv.Itoa(s.pid) })
 	attaching, pid := []string{rocmtest.Gotrace(t), "attach"}, strconv.Itoa(s.pid)
-	nobody, _ := ordinaryUser(t, "")
+	nobody, _ := ordinaryUser(t, "cap_bpf,cap_perfmon+ep")
 	for want, command := range map[string][]string{
 		"is not a process id":           append(attaching, "0"),
 		"there is no such process":      append(attaching, strconv.Itoa(gone.Process.Pid)),

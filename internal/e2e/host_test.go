@@ -24,6 +24,8 @@ import (
 	"gotrace/tracer/host"
 )
 
+var untracedOnHost = rocmtest.Job{Untraced: true, NoGPU: true}
+
 var canTraceHost = sync.OnceValue(func() error { return host.Check(true, true) })
 
 // needsEBPF skips a test on a machine that does not allow it.
@@ -163,7 +165,7 @@ func checkConverts(t *testing.T, run *rocmtest.Run) string {
 	want, path := describe(run.TracePath), run.TracePath
 	for _, name := range []string{"again.json", "again.pftrace"} {
 		next := filepath.Join(run.Dir, name)
-		rocmtest.Job{Untraced: true, NoGPU: true}.Run(t, rocmtest.Gotrace(t), "convert", path, "-o", next)
+		untracedOnHost.Run(t, rocmtest.Gotrace(t), "convert", path, "-o", next)
 		if path = next; len(want) == 0 || !slices.Equal(describe(path), want) {
 			t.Errorf("%s has other events than the %d that were recorded", name, len(want))
 		}
@@ -226,7 +228,7 @@ func TestExplainFindsAStarvedHost(t *testing.T) {
 	run := job.Run(t, "sh", "-c", `exec "$0"`, rocmtest.Newest.Build(t, "testdata/host/starved.hip"))
 	pid := run.CheckKernels().Processes[0].PID
 	var result idle.Result
-	out := rocmtest.Job{Untraced: true, NoGPU: true}.Run(t, rocmtest.Gotrace(t), "explain", "--json", run.TracePath).Stdout
+	out := untracedOnHost.Run(t, rocmtest.Gotrace(t), "explain", "--json", run.TracePath).Stdout
 	if err := json.Unmarshal([]byte(out), &result); err != nil || len(result.Causes) == 0 || result.Causes[0].Kind != idle.OffCPU {
 		t.Fatalf("%v: the first cause is not the scheduler:\n%s", err, out)
 	}
@@ -329,5 +331,46 @@ func TestPrivileges(t *testing.T) {
 		if run := try(0, "record", "echo", "started"); run.Stdout != "started\n" {
 			t.Errorf("plain record needs a privilege: %s", run.Stderr)
 		}
+	}
+}
+
+func TestDumpHasThePresentStates(t *testing.T) {
+	t.Parallel()
+	name := fmt.Sprint("states-", os.Getpid())
+	run := hostJob(t, "+sched", "--last", "1m", "--name", name).Run(t, "sh", "-c", `sleep 0.1; "$0" ctl "$1" dump; :`, rocmtest.Gotrace(t), name)
+	dumps, _ := filepath.Glob(filepath.Join(run.Dir, "*dump*"))
+	if len(dumps) != 1 {
+		t.Fatal(dumps, run.Stderr)
+	}
+	// The shell is waiting for the command that asks for the dump.
+	states := slices.DeleteFunc(rocmtest.ReadTrace(t, dumps[0]).Of(record.Sched), func(e *record.Event) bool { return e.Track.Process.Name != "sh" })
+	for i := 1; i < len(states); i++ {
+		if states[i].Start != states[i-1].End {
+			t.Errorf("%s does not follow on from %s", states[i].Name, states[i-1].Name)
+		}
+	}
+	if len(states) < 3 || states[len(states)-1].Flags != record.Clipped {
+		t.Errorf("the last of %d states is not the open one", len(states))
+	}
+}
+
+func TestStatesGoWithTheirRank(t *testing.T) {
+	t.Parallel()
+	job := hostJob(t, "+sched", "--ranks", "0-1")
+	job.Output = "run/"
+	run := job.Run(t, "sh", "-c", "for r in 0 1 2; do OMPI_COMM_WORLD_RANK=$r OMPI_COMM_WORLD_SIZE=3 sleep 0.5 & done; wait")
+	ranked, _ := filepath.Glob(filepath.Join(run.TracePath, "*rank*"))
+	if len(ranked) != 2 {
+		t.Fatal(ranked, run.Stderr)
+	}
+	for rank, path := range ranked {
+		if p := rocmtest.ReadTrace(t, path).Of(record.Sched, record.StateSleeping)[0].Track.Process; p.Rank != rank || p.Name != "sleep" {
+			t.Errorf("%s has %+v", path, *p)
+		}
+	}
+	merged := filepath.Join(run.Dir, "all.pftrace")
+	untracedOnHost.Run(t, rocmtest.Gotrace(t), "merge", run.TracePath, "-o", merged)
+	if got := perfettotest.Query(t, merged, "select count(distinct utid) from thread_state join thread using (utid) where name = 'sleep' and state = 'S'")[0]; got.Int() != 2 {
+		t.Errorf("%v ranks sleep in the merged trace", got)
 	}
 }

@@ -59,9 +59,11 @@ func Open(process *record.Process, sink record.Sink) (_ *Session, err error) {
 	if err := checkTarget(pid, string(status), bpf.Running()); err != nil {
 		return nil, err
 	}
-	if s.mappings, err = symbols.ReadMappings(pid); errors.Is(err, os.ErrPermission) {
+	// The capabilities alone would let any user of a gotrace that has them watch anyone's process.
+	if _, err := os.Readlink(fmt.Sprintf("/proc/%d/root", pid)); errors.Is(err, os.ErrPermission) {
 		return nil, errors.New("this user may not look into it; run gotrace as the user who owns it, or as root")
-	} else if err != nil {
+	}
+	if s.mappings, err = symbols.ReadMappings(pid); err != nil {
 		return nil, err
 	}
 	if len(s.unprobed()) == 0 {
@@ -249,6 +251,9 @@ func (s *Session) Describe(run *record.Run) {
 	run.Notes = slices.Concat([]string{
 		"gotrace attached to a running process, so the trace has calls and ranges but no GPU times; 'gotrace record' gives those", cost,
 	}, s.run.Notes)
+	if len(s.threads) == 0 && s.run.End != 0 {
+		run.Notes = append(run.Notes, "the process made no call meanwhile; one that had begun before gotrace attached cannot be seen")
+	}
 	if s.unnamed {
 		run.Notes = append(run.Notes, "some launches have no kernel name, since their program or library is stripped; use one with symbols, or 'gotrace record'")
 	}
