@@ -41,9 +41,10 @@ func BenchmarkCost(b *testing.B) {
 	if os.Getenv("ROCM") == rocmtest.Oldest.Release {
 		runtime = rocmtest.Oldest
 	}
+	roctx := rocmtest.ROCTx(b)
 	s := &suite{
-		B: b, program: runtime.Build(b, "testdata/cost.hip"), only: regexp.MustCompile(os.Getenv("ONLY")),
-		env: []string{"ROCTX_LIBRARY=" + rocmtest.Debian13().Library(b, "libroctx64.so.4")},
+		B: b, program: runtime.Build(b, "testdata/cost.hip", roctx), only: regexp.MustCompile(os.Getenv("ONLY")),
+		env: []string{"LD_LIBRARY_PATH=" + filepath.Dir(roctx)},
 	}
 	rocmtest.Gotrace(b)
 	fmt.Printf("ROCm %s on the software GPU; medians of %d alternated rounds\n", runtime.Release, rounds())
@@ -73,7 +74,7 @@ func (s *suite) callingThread(ways []way) {
 		title, workload string
 		count           int
 	}{
-		{"HIP call", "call", 200_000}, {"HIP call, 2 threads", "call2", 200_000}, {"Kernel launch", "launch", 12_000},
+		{"HIP call", "call", 200_000}, {"HIP call, 2 threads", "call2", 200_000}, {"Kernel launch", "launch", 25_000},
 		{"Node of a 1,000-node graph", "graph", 30_000}, {"Copy by an engine", "copy", 800}, {"ROCTx push and pop", "marker", 100_000},
 	} {
 		if !s.only.MatchString(c.workload) {
@@ -136,22 +137,22 @@ func (s *suite) scaling() {
 }
 
 // compareWall prints how much longer a command takes when recorded.
-func (s *suite) compareWall(title string, command ...string) {
+func (s *suite) compareWall(title string, env []string, command ...string) {
 	m := medians(2*rounds()+1, func() []float64 {
-		base := untraced.run(s.B, s.env, command...).figures["wall"]
-		return []float64{recording.run(s.B, s.env, command...).figures["wall"] / base, base / 1e6}
+		base := untraced.run(s.B, env, command...).figures["wall"]
+		return []float64{recording.run(s.B, env, command...).figures["wall"] / base, base / 1e6}
 	})
 	row(title, fmt.Sprintf("%.3f × %.0f ms", m[0], m[1]))
 }
 
 func (s *suite) startUp() {
-	s.compareWall("A one-kernel program, start to finished file", s.program, "small", "0")
-	s.compareWall("A shell that runs 1,000 programs with no GPU", "sh", "-c", "for i in $(seq 1000); do /bin/true; done")
+	s.compareWall("A one-kernel program, start to finished file", s.env, s.program, "small", "0")
+	s.compareWall("A shell that runs 1,000 programs with no GPU", nil, "sh", "-c", "for i in $(seq 1000); do /bin/true; done")
 }
 
 func (s *suite) realProgram() {
 	loader := rocmtest.Debian13().Library(s, "ld-linux-x86-64.so.2")
-	s.compareWall("rocRAND's tests on 5.7.1, start to finished file", loader, "--library-path", filepath.Dir(loader),
+	s.compareWall("rocRAND's tests on 5.7.1, start to finished file", nil, loader, "--library-path", filepath.Dir(loader),
 		filepath.Join(rocmtest.Debian13Root(), "usr/libexec/rocm/librocrand1-tests/test_rocrand_generate"))
 }
 

@@ -23,17 +23,12 @@ var awkwardTexts = []string{"=\"quoted\", \\ <b>\n\x1b[31m\x01", "\xff\xfe inval
 
 func TestBothROCTxLibrariesLinkedAndLoaded(t *testing.T) {
 	t.Parallel()
-	for _, roctx := range []string{rocmtest.Debian13().Library(t, "libroctx64.so.4"), library(t, "rocprofiler-sdk-roctx")} {
-		// A folder of its own, since the real one lies beside another C library.
-		alone := filepath.Join(t.TempDir(), filepath.Base(roctx))
-		if err := os.Symlink(roctx, alone); err != nil {
-			t.Fatal(err)
-		}
+	for _, roctx := range []string{rocmtest.ROCTx(t), library(t, "rocprofiler-sdk-roctx")} {
 		for _, flags := range [][]string{{"-DLINKED", roctx, "-pthread"}, {"-pthread"}} {
-			job := rocmtest.Job{NoGPU: true, Env: []string{"LD_LIBRARY_PATH=" + filepath.Dir(alone)}}
+			job := rocmtest.Job{NoGPU: true, Env: []string{"LD_LIBRARY_PATH=" + filepath.Dir(roctx)}}
 			program := rocmtest.Compile(t, "cc", "testdata/markers.c", "markers", flags...)
-			run := job.Run(t, program, alone)
-			if job.Untraced = true; run.Stdout != job.Run(t, program, alone).Stdout {
+			run := job.Run(t, program, roctx)
+			if job.Untraced = true; run.Stdout != job.Run(t, program, roctx).Stdout {
 				t.Errorf("%s: the results %q are not as untraced", roctx, run.Stdout)
 			}
 			markers := run.Trace().Of(record.Marker)

@@ -34,6 +34,18 @@ func Debian13() Runtime {
 // Debian13Root returns the top of that root.
 func Debian13Root() string { return filepath.Join(testenv.ToolsDir(), "debian-13") }
 
+// ROCTx returns Debian 13's libroctx64, in a folder without that root's C library.
+func ROCTx(t testing.TB) string {
+	t.Helper()
+	const name = "libroctx64.so.4"
+	real, link := Debian13().Library(t, name), filepath.Join(Debian13Root(), "roctx", name)
+	_ = os.Mkdir(filepath.Dir(link), 0o755)
+	if err := os.Symlink(real, link); err != nil && !os.IsExist(err) {
+		t.Fatal(err)
+	}
+	return link
+}
+
 // Library returns the path of the installed file that matches a pattern.
 func (r Runtime) Library(t testing.TB, pattern string) string {
 	t.Helper()

@@ -1,6 +1,5 @@
 // What the benchmark measures: cost WORKLOAD COUNT. It prints "NAME VALUE" lines.
 #include <dirent.h>
-#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 
 #include <algorithm>
@@ -12,6 +11,9 @@
 #include <vector>
 
 #include "expect.h"
+
+extern "C" int roctxRangePushA(const char *);
+extern "C" int roctxRangePop();
 
 __global__ void spin(uint64_t, float *) {}
 __global__ void spin_b(uint64_t, float *) {}
@@ -87,11 +89,8 @@ static void call2()
 
 static void marker()
 {
-	void *roctx = dlopen(getenv("ROCTX_LIBRARY"), RTLD_NOW);
-	EXPECT(roctx && hipInit(0) == hipSuccess);
-	auto push = (int (*)(const char *))dlsym(roctx, "roctxRangePushA");
-	auto pop = (int (*)())dlsym(roctx, "roctxRangePop");
-	printf("ns %f\n", cheap_ns([&] { push("forward"), pop(); }));
+	OK(hipInit(0));
+	printf("ns %f\n", cheap_ns([] { roctxRangePushA("forward"), roctxRangePop(); }));
 }
 
 static hipStream_t new_stream()
@@ -122,8 +121,8 @@ template <typename F> static void gpu_work(int per_batch, hipStream_t s, F submi
 static void launch()
 {
 	hipStream_t s = new_stream();
-	gpu_work(200, s, [&] {
-		for (int i = 0; i < 200; i++)
+	gpu_work(500, s, [&] {
+		for (int i = 0; i < 500; i++)
 			spin<<<1, 64, 0, s>>>(0, nullptr);
 	});
 }
