@@ -38,10 +38,14 @@ const (
 	ArgWavefront = "wavefront" // kernels: threads per wave
 	ArgOccupancy = "occupancy" // kernels: theoretical waves per SIMD
 
+	ArgOccupancyLimit = "occupancy_limit" // kernels: what keeps the occupancy from being higher
+	ArgCounterPrefix  = "counter."        // kernels: with a hardware counter's name after it, that counter's value
+
 	ArgBytes     = "bytes"          // copies, fills, collectives and Memory instants
 	ArgBandwidth = "bandwidth_gbps" // copies and fills: gigabytes a second
 	ArgSource    = "src_device"     // copies: a device's index, absent for the host
 	ArgTarget    = "dst_device"     // copies: likewise
+	ArgPageable  = "pageable"       // copies: true if the host's memory is not pinned
 
 	ArgAddress = "address" // Memory instants
 	ArgPool    = "pool"    // Memory instants: the kind of memory

@@ -86,7 +86,7 @@ func (a *Analysis) span(e *record.Event) span {
 
 // pageable reports whether a copy's host memory is known not to be pinned.
 func pageable(e *record.Event) bool {
-	return e.Arg("pageable").Bool() || strings.Contains(e.Arg("kind").String(), "Pageable")
+	return e.Arg(record.ArgPageable).Bool() || strings.Contains(e.Arg("kind").String(), "Pageable")
 }
 
 // Write keeps what it needs of an event. It never fails.

@@ -9,12 +9,8 @@ import (
 	"gotrace/record"
 )
 
-// Arguments of GPU work that only some traces have.
-const (
-	argOccupancyLimit = "occupancy_limit"
-	argCandidate      = "candidate"
-	counterPrefix     = "counter."
-)
+// argCandidate marks unfinished work of which any may have been running.
+const argCandidate = "candidate"
 
 // Limits on what is kept apart. Work beyond them is still in the other totals.
 const (
@@ -149,10 +145,10 @@ func (k *kernel) argument(arg *record.Arg, e *record.Event) {
 		k.collective = true
 	case record.ArgOccupancy:
 		if waves := arg.Value.Float(); finite(waves) && (k.Occupancy == 0 || waves < k.Occupancy) {
-			k.Occupancy, k.OccupancyLimit = waves, e.Arg(argOccupancyLimit).String()
+			k.Occupancy, k.OccupancyLimit = waves, e.Arg(record.ArgOccupancyLimit).String()
 		}
 	default:
-		if name, ok := strings.CutPrefix(arg.Name, counterPrefix); ok {
+		if name, ok := strings.CutPrefix(arg.Name, record.ArgCounterPrefix); ok {
 			k.counter(name, arg.Value.Float())
 		}
 	}

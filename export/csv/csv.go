@@ -39,7 +39,7 @@ func (t Table) Holds(e *record.Event) bool {
 		return Kernels.Holds(e)
 	}
 	if t == Counters {
-		return Kernels.Holds(e) && slices.ContainsFunc(e.Args, func(a record.Arg) bool { return strings.HasPrefix(a.Name, counterPrefix) })
+		return Kernels.Holds(e) && slices.ContainsFunc(e.Args, func(a record.Arg) bool { return strings.HasPrefix(a.Name, record.ArgCounterPrefix) })
 	}
 	held := [...]record.Category{record.Kernel, record.Copy, record.HIP, record.HSA, record.RCCL, record.Marker}
 	return int(t) < len(held) && e.Kind < record.Counter && e.Flags&record.Unfinished == 0 &&
@@ -61,9 +61,8 @@ const (
 	copyColumns = "Kind Direction Stream_Id Source_Agent_Id Destination_Agent_Id Correlation_Id Start_Timestamp End_Timestamp Bytes Process_Id Rank"
 	callColumns = "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp Rank"
 
-	counterPrefix = "counter."
-	recentCalls   = 1 << 16
-	maxNames      = 1 << 16
+	recentCalls = 1 << 16
+	maxNames    = 1 << 16
 )
 
 var (
@@ -215,7 +214,7 @@ func (w *Writer) kernel(e *record.Event) {
 func (w *Writer) counters(e *record.Event) {
 	block, grid := shape(e)
 	for _, arg := range e.Args {
-		name, ok := strings.CutPrefix(arg.Name, counterPrefix)
+		name, ok := strings.CutPrefix(arg.Name, record.ArgCounterPrefix)
 		if !ok {
 			continue
 		}

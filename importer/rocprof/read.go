@@ -54,7 +54,7 @@ func ReadTable(t *csvtable.Table, sink record.Sink) (*record.Run, error) {
 	var columns, counters []string
 	for _, name := range t.Columns {
 		if key := csvtable.Key(name); key != "" && !slices.Contains(ownColumns, key) {
-			columns, counters = append(columns, key), append(counters, build.CounterPrefix+name)
+			columns, counters = append(columns, key), append(counters, record.ArgCounterPrefix+name)
 		}
 	}
 	b := build.New(Recorder, sink)

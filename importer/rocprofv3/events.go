@@ -137,7 +137,7 @@ func (c *converter) kernel(row build.Row) {
 // counter adds to a hardware counter of the Event, summing over instances.
 func (c *converter) counter(name string, value float64) {
 	const maxArgs = 1 << 12
-	name = c.Shared(build.CounterPrefix + name)
+	name = c.Shared(record.ArgCounterPrefix + name)
 	for i, arg := range c.Event.Args {
 		if arg.Name == name {
 			c.Event.Args[i].Value = record.Float(arg.Value.Float() + value)

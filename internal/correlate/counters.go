@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	counterPrefix  = "counter."
 	lostOverlapped = "counters of kernels that could not run alone"
 	lostUnread     = "counters that were never read"
 )
@@ -84,7 +83,7 @@ func (p *Process) addCounters(kernel *record.Event, op *operation) {
 		if p.counterTracks[key] == nil {
 			p.counterTracks[key] = &record.Track{Kind: record.CounterTrack, Process: p.info, Device: p.deviceInfo(op.device), Name: v.Name}
 		}
-		addArg(kernel, counterPrefix+v.Name, record.Float(v.Value))
+		addArg(kernel, record.ArgCounterPrefix+v.Name, record.Float(v.Value))
 		sample := record.Event{Kind: record.Counter, Category: record.Telemetry, Name: v.Name, Track: p.counterTracks[key]}
 		sample.Start, sample.End, sample.Value = kernel.Start, kernel.Start, v.Value
 		p.write(&sample)

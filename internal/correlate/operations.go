@@ -122,7 +122,7 @@ func (p *Process) operationEvent(q *queue, op *operation, start, end record.Time
 	}
 	e.Correlation, e.Ordinal = c.correlation, op.ordinal
 	if c.pageable && e.Category == record.Copy {
-		addArg(e, "pageable", record.Bool(true))
+		addArg(e, record.ArgPageable, record.Bool(true))
 	}
 	if c.replay != nil && e.Category != record.Barrier {
 		addArg(e, record.ArgGraph, record.Int(c.replay.number))
@@ -158,7 +158,7 @@ func describeKernel(e *record.Event, op *operation) {
 	if k.occupancy != nil {
 		waves, limit := k.occupancy.Launch(l.Block[0]*l.Block[1]*l.Block[2], l.LDS)
 		addArg(e, record.ArgOccupancy, record.Int(int64(waves)))
-		addArg(e, "occupancy_limit", record.String(limit))
+		addArg(e, record.ArgOccupancyLimit, record.String(limit))
 	}
 }
 

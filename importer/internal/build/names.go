@@ -9,9 +9,6 @@ import (
 // ArgKind holds the recorder's own name for a copy or a fill.
 const ArgKind = "kind"
 
-// CounterPrefix starts the name of an argument that holds a hardware counter.
-const CounterPrefix = "counter."
-
 var directions = []struct {
 	name      string
 	spellings []string
