@@ -114,6 +114,20 @@ static void submit_slowly(struct gt_hardware_queue *q, struct packet p, uint32_t
 	write(b.packets, b.count);
 }
 
+/*
+ * A graph's nodes share the first one's reading of the clock, which would be half of what each
+ * costs. That keeps their order, as long as one ring has them all.
+ */
+INLINE uint64_t time_of(struct gt_hardware_queue *q, uint64_t cause)
+{
+	if (cause != q->latest.cause + 1 || q->latest.ring != gt_thread.ring) {
+		q->latest.time = gt_now();
+		q->latest.ring = gt_thread.ring;
+	}
+	q->latest.cause = cause;
+	return q->latest.time;
+}
+
 /* Returns the packet's cell, or GT_NO_CELL if it is not to be timed. */
 INLINE uint32_t record(struct gt_hardware_queue *q, const struct packet *p, uint64_t cause)
 {
@@ -126,7 +140,7 @@ INLINE uint32_t record(struct gt_hardware_queue *q, const struct packet *p, uint
 	if (!r)
 		return GT_NO_CELL;
 	uint32_t cell = has_signal_field(p) ? gt_take_cell(&q->cells) : GT_NO_CELL;
-	r->header = (struct gt_header){GT_KIND_PACKET, gt_flags(), slots, cell, gt_now()};
+	r->header = (struct gt_header){GT_KIND_PACKET, gt_flags(), slots, cell, time_of(q, cause)};
 	r->cause = cause;
 	r->queue = q->number;
 	r->ticket = q->ticket;

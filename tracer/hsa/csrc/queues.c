@@ -146,6 +146,8 @@ INLINE void note_reserved(uint64_t handle, uint64_t index, uint64_t count)
 	struct gt_hardware_queue *q = find(handle, handle);
 	if (!q || !count || count > q->mask + 1ull)
 		return;
+	/* The program's next packets, or its next atomic instruction would wait for their lines. */
+	__builtin_prefetch((char *)((struct hsa_queue *)handle)->base_address + ((index + count + 2) & q->mask) * 64, 1);
 	uint64_t cause = gt_cause(count);
 	for (uint64_t i = 0; cause && i < count; i++)
 		store_relaxed(&q->causes[(index + i) & q->mask], cause + i);

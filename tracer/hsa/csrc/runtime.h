@@ -122,6 +122,10 @@ struct gt_hardware_queue {
 	uint64_t paced;     /* the latest of them whose completion will raise consumed */
 	uint64_t consumed;
 	uint64_t pace, window;
+	struct {
+		uint64_t cause, time;
+		const struct gt_ring *ring;
+	} latest; /* of the last packet recorded */
 	uint32_t ticket;      /* of the counters of the packet at hand, or 0 */
 	struct gt_line *line; /* NULL unless counters are on */
 };
