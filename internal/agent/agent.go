@@ -7,10 +7,11 @@ package agent
 
 import (
 	"bytes"
-	"embed"
+	_ "embed"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,15 +20,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-//go:embed lib/*.so
-var libraries embed.FS
+// As variables they need no copying, which would be a fifth of the time to start.
+var (
+	//go:embed lib/libgotrace.so
+	agent []byte
+	//go:embed lib/libgotrace-rccl.so
+	withRCCL []byte
+	//go:embed lib/libvgpu.so
+	softwareGPU []byte
+	//go:embed lib/empty32.so
+	empty32 []byte
+)
 
 // The embedded libraries.
 const (
 	Agent       = "libgotrace.so"
 	WithRCCL    = "libgotrace-rccl.so" // the agent, with RCCL's functions too
 	SoftwareGPU = "libvgpu.so"
-	empty32     = "empty32.so"
 )
 
 // The loader replaces $PLATFORM in a path by one of these. That gives a 32-bit
@@ -68,10 +77,7 @@ func Preloadable(path string) bool {
 
 // Install makes a library available, and returns its entry for LD_PRELOAD.
 func (in *Installer) Install(name string) (string, error) {
-	library, err := libraries.ReadFile("lib/" + name)
-	if err != nil {
-		return "", err
-	}
+	library := map[string][]byte{Agent: agent, WithRCCL: withRCCL, SoftwareGPU: softwareGPU}[name]
 	// The checksum only tells builds apart; a file that is there is compared in full.
 	version := fmt.Sprintf("%s-%08x", strings.TrimSuffix(name, ".so"), crc32.ChecksumIEEE(library))
 	for _, folder := range in.folders {
@@ -116,14 +122,10 @@ func canExecuteIn(folder string) bool {
 }
 
 func layOut(dir, name string, library []byte, put func(path string, data []byte) error) (string, error) {
-	empty, err := libraries.ReadFile("lib/" + empty32)
-	if err != nil {
-		return "", err
-	}
 	for _, kind := range []struct {
 		platforms []string
 		data      []byte
-	}{{platforms64, library}, {platforms32, empty}} {
+	}{{platforms64, library}, {platforms32, empty32}} {
 		if err := os.MkdirAll(filepath.Join(dir, kind.platforms[0]), 0o755); err != nil {
 			return "", err
 		}
@@ -139,9 +141,24 @@ func layOut(dir, name string, library []byte, put func(path string, data []byte)
 	return filepath.Join(dir, "$PLATFORM", name), nil
 }
 
+func holds(path string, data []byte) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	for part := make([]byte, 32<<10); ; {
+		n, err := file.Read(part)
+		if n == 0 || !bytes.HasPrefix(data, part[:n]) {
+			return err == io.EOF && len(data) == 0
+		}
+		data = data[n:]
+	}
+}
+
 // writeFile replaces a file in one step, since other recordings may be loading it.
 func writeFile(path string, data []byte) error {
-	if have, err := os.ReadFile(path); err == nil && bytes.Equal(have, data) {
+	if holds(path, data) {
 		return nil
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), ".unpacking-*")

@@ -147,7 +147,13 @@ func (s *suite) compareWall(title string, env []string, command ...string) {
 
 func (s *suite) startUp() {
 	s.compareWall("A one-kernel program, start to finished file", s.env, s.program, "small", "0")
-	s.compareWall("A shell that runs 1,000 programs with no GPU", nil, "sh", "-c", "for i in $(seq 1000); do /bin/true; done")
+	const children = 1000
+	shell := []string{"sh", "-c", fmt.Sprintf("for i in $(seq %d); do /bin/true; done", children)}
+	m := medians(rounds(), func() []float64 {
+		base := way{job: rocmtest.Job{NoGPU: true, Untraced: true}}.run(s.B, nil, shell...).figures["wall"]
+		return []float64{way{job: rocmtest.Job{NoGPU: true}}.run(s.B, nil, shell...).figures["wall"] / base, base / children / 1e6}
+	})
+	row("A child that does nothing and never uses the GPU", fmt.Sprintf("%.3f × %.2f ms", m[0], m[1]))
 }
 
 func (s *suite) realProgram() {
