@@ -149,7 +149,7 @@ func TestEveryHIPFunctionIsRecordedWithItsArguments(t *testing.T) {
 		funcs := exported(hip.API(), symbols)
 		program := r.Build(t, callEach(t, "", funcs))
 		checkEachIsRecorded(t, rocmtest.Job{Env: []string{"ROCR_VISIBLE_DEVICES=9"}}.Run(t, program).Trace(), record.HIP, funcs)
-		if rocmtest.Long() {
+		if r == rocmtest.Newest || rocmtest.Long() {
 			checkEachIsRecorded(t, rocmtest.Job{}.Run(t, program).Trace(), record.HIP, funcs)
 		}
 	})
@@ -157,11 +157,7 @@ func TestEveryHIPFunctionIsRecordedWithItsArguments(t *testing.T) {
 
 func TestEveryHSAFunctionIsRecordedWithItsArguments(t *testing.T) {
 	t.Parallel()
-	on := rocmtest.OnBoth
-	if rocmtest.Long() {
-		on = rocmtest.OnEach
-	}
-	on(t, func(t *testing.T, r rocmtest.Runtime) {
+	rocmtest.OnEach(t, func(t *testing.T, r rocmtest.Runtime) {
 		symbols := exportsOf(t, r.HSA(t))
 		for _, s := range symbols {
 			// The old names of the memory orders go through the new ones' entries.
