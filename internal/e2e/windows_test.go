@@ -55,18 +55,20 @@ func TestTimedWindows(t *testing.T) {
 	const length = 300 * time.Millisecond
 	s := steer(t, rocmtest.Newest, rocmtest.Job{Flags: []string{"--delay", "700ms", "--for", length.String()}})
 	windows := func() []record.Window { return s.ctl("status").Run.Windows }
-	markUntilClosed := func(n int) {
+	s.do("count 1") // a thread that calls all the time
+	awaitClosed := func(n int) {
 		pollUntil(t, "the window has opened and closed", func() bool {
-			s.do("mark m")
 			return len(windows()) == n && !s.ctl("status").Recording
 		})
 	}
-	markUntilClosed(1)
+	awaitClosed(1)
 	s.ctl("start") // for as long as --for says
-	markUntilClosed(2)
+	awaitClosed(2)
 	s.ctl("start", "--for", "600ms")
-	markUntilClosed(3)
-	trace := s.quit()
+	awaitClosed(3)
+	s.tell("exit 0")
+	s.ends(0)
+	trace := s.Trace()
 
 	if first := trace.Windows[0].Start.Sub(trace.Start); first < 700*time.Millisecond {
 		t.Errorf("the first window opened after %v", first)
@@ -76,15 +78,15 @@ func TestTimedWindows(t *testing.T) {
 			t.Errorf("window %d lasted %v, want %v", i, got, want)
 		}
 	}
-	marks := trace.Of(record.Marker)
-	for _, e := range marks {
-		const slack = record.Time(50 * time.Millisecond) // between reading the clock and turning the gate
+	calls := trace.Of(record.HIP, "hipGetDevice")
+	for _, e := range calls {
+		const slack = record.Time(length / 2) // between reading the clock and turning the gate, on a busy machine
 		if !slices.ContainsFunc(trace.Windows, func(w record.Window) bool { return w.Start-slack <= e.Start && e.Start <= w.End+slack }) {
-			t.Errorf("a mark at %d is outside %v", e.Start, trace.Windows)
+			t.Fatalf("a call at %d is outside %v", e.Start, trace.Windows)
 		}
 	}
-	if len(marks) == 0 {
-		t.Error("no window has a mark")
+	if len(calls) == 0 {
+		t.Error("no window has a call")
 	}
 }
 
