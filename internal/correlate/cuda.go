@@ -14,7 +14,7 @@ import (
 )
 
 // cudaState is a process's state for CUDA. Its calls come as they return, and
-// its GPU work comes complete, up to a tenth of a second after it has ended.
+// its GPU work comes complete, a tenth of a second or two after it has ended.
 type cudaState struct {
 	// stopped is set once CUPTI has failed or gone to another client.
 	stopped  bool

@@ -35,6 +35,8 @@ const (
 	reportPatience = 500_000_000
 	// lossPatience is how long after it has ended work may still be reported.
 	lossPatience = 10_000_000_000
+	// cuptiCostNS is about what CUPTI adds to a launch, as docs/guide/nvidia.md measures it.
+	cuptiCostNS = 3000
 )
 
 // request notes a call that asked for GPU work, and reports whether it holds it back.
@@ -48,6 +50,7 @@ func (p *Process) request(id uint32, f *cudaFunction, more *wire.CUDACall, t *th
 		q = new(request)
 	}
 	c.numbered++
+	p.run.OverheadNS += cuptiCostNS
 	context := c.context(more.Context)
 	*q = request{
 		id: id, fn: f, correlation: p.correlation(apartFromHIP + c.numbered), start: call.Start, end: call.End,

@@ -115,7 +115,6 @@ func (c *cudaState) streamOf(w *cudaWork) *cudaStream {
 
 func (p *Process) writeWork(w *cudaWork, within *span) {
 	c := p.cuda
-	p.tally.operations++
 	if w.Running != 0 {
 		if w.earliest == 0 {
 			w.earliest = w.reported

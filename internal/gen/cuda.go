@@ -41,9 +41,8 @@ func cudaRow(f *api.Func) string {
 			traits += " | CUDA_" + strings.ToUpper(tag)
 		}
 	}
-	passed, follow := 0, []string{}
+	var follow []string
 	for _, p := range f.Params {
-		passed = p.Offset + p.Bytes
 		if p.Mode != api.ByValue {
 			follow = append(follow, fmt.Sprintf("{%d, %d, %d, %t}", p.Offset, p.Target, p.TargetBytes, p.Mode == api.In))
 		}
@@ -51,5 +50,5 @@ func cudaRow(f *api.Func) string {
 	if len(follow) == 0 {
 		follow = []string{"{0}"}
 	}
-	return fmt.Sprintf("{%s, %d, %d, {%s}}", traits, passed, f.Fixed, strings.Join(follow, ", "))
+	return fmt.Sprintf("{%s, %d, %d, {%s}}", traits, f.Passed, f.Fixed, strings.Join(follow, ", "))
 }

@@ -166,9 +166,7 @@ struct gt_ring {
 	uint32_t first;
 	uint32_t unused28;
 	uint8_t name[16];
-	uint8_t unused48[16];
-	uint64_t tail;
-	uint8_t unused72[184];
+	uint8_t unused48[208];
 	uint8_t fold[256];
 	uint8_t frames[14][256];
 };
@@ -178,7 +176,6 @@ _Static_assert(offsetof(struct gt_ring, state) == 16, "as in Go");
 _Static_assert(offsetof(struct gt_ring, thread) == 20, "as in Go");
 _Static_assert(offsetof(struct gt_ring, first) == 24, "as in Go");
 _Static_assert(offsetof(struct gt_ring, name) == 32, "as in Go");
-_Static_assert(offsetof(struct gt_ring, tail) == 64, "as in Go");
 _Static_assert(offsetof(struct gt_ring, fold) == 256, "as in Go");
 _Static_assert(offsetof(struct gt_ring, frames) == 512, "as in Go");
 _Static_assert(sizeof(struct gt_ring) == 4096, "as in Go");

@@ -8,9 +8,14 @@ static void *subscriber;
 static const char *symbols[1 << SYMBOL_BITS]; /* the addresses that the recorder knows */
 static uint32_t named[GT_CUDA_FUNCTIONS];     /* the generation that told it each function's name */
 
-void gt_cuda_symbol(const char *symbol)
+INLINE size_t home_of(const char *symbol)
 {
-	size_t at = (uintptr_t)symbol * 0x9e3779b97f4a7c15 >> (64 - SYMBOL_BITS);
+	return (uintptr_t)symbol * 0x9e3779b97f4a7c15 >> (64 - SYMBOL_BITS);
+}
+
+__attribute__((noinline)) void gt_cuda_symbol(const char *symbol)
+{
+	size_t at = home_of(symbol);
 
 	for (int probe = 0; symbol; probe++, at = (at + 1) % COUNT_OF(symbols)) {
 		const char *known = load_acquire(&symbols[at]);
@@ -26,7 +31,7 @@ void gt_cuda_symbol(const char *symbol)
 	}
 }
 
-static void name_function(uint32_t number, const char *name)
+static __attribute__((noinline, cold)) void name_function(uint32_t number, const char *name)
 {
 	struct gt_text record = {.header = {.kind = GT_KIND_CUDA_FUNCTION, .id = number}};
 
@@ -48,6 +53,16 @@ INLINE struct gt_cuda_call *details(struct gt_call *call)
 	return (struct gt_cuda_call *)(call + 1);
 }
 
+/* A framework runs so much code between two launches that the C library's memcpy is out of the cache. */
+INLINE void copy_words(void *to, const void *from, size_t bytes)
+{
+#pragma GCC unroll 1
+	for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {
+		memcpy((char *)to + at, (const char *)from + at, sizeof(uint64_t));
+		__asm__("" : "+r"(at)); /* or the compiler would call it after all */
+	}
+}
+
 INLINE void enter(uint32_t number, const struct gt_cuda_function *f, const void *data)
 {
 	/* The runtime's calls of the driver are part of its own. */
@@ -60,15 +75,16 @@ INLINE void enter(uint32_t number, const struct gt_cuda_function *f, const void 
 	union gt_frame *frame = gt_enter();
 	if (unlikely(!frame))
 		return;
-	if (!f->traits && load_acquire(&named[number]) != gt_process.generation)
+	if (unlikely(!f->traits) && load_acquire(&named[number]) != gt_process.generation)
 		name_function(number, call_name(data));
 	const char *symbol = f->traits & CUDA_LAUNCH ? call_symbol(data) : NULL;
-	gt_cuda_symbol(symbol);
+	if (symbol && unlikely(load_acquire(&symbols[home_of(symbol)]) != symbol))
+		gt_cuda_symbol(symbol);
 
 	struct gt_cuda_call *more = details(&frame->call);
 	*more = (struct gt_cuda_call){(uintptr_t)symbol, call_context(data), 0};
-	if (f->passed && call_params(data))
-		memcpy(more + 1, call_params(data), f->passed);
+	if (likely(call_params(data)))
+		copy_words(more + 1, call_params(data), f->passed);
 	else
 		memset(more + 1, 0, f->passed);
 	gt_open(frame, GT_API_CUDA << GT_API_SHIFT | number);
@@ -84,18 +100,20 @@ INLINE void leave(uint32_t number, const struct gt_cuda_function *f, const void 
 	uint64_t end = gt_now();
 	uint32_t result = call_result(data) ? *call_result(data) : 0;
 	size_t slots = gt_slots(sizeof(struct gt_call) + sizeof(struct gt_cuda_call) + f->fixed);
-	struct gt_call *call = f->traits & CUDA_POLL ? memset(&polled, 0, slots * GT_SLOT_BYTES) : gt_reserve(slots, false);
+	struct gt_call *call = unlikely(f->traits & CUDA_POLL) ? memset(&polled, 0, slots * GT_SLOT_BYTES)
+							       : gt_reserve(slots, false);
 
 	if (likely(call)) {
 		*call = (struct gt_call){{GT_KIND_CALL, frame->call.header.flags, slots, id, end},
 					 frame->call.start, call_correlation(data), result};
-		struct gt_cuda_call *more = memcpy(call + 1, details(&frame->call), sizeof *more + f->passed);
+		struct gt_cuda_call *more = details(call);
+		copy_words(more, details(&frame->call), sizeof *more + f->passed);
 		uint8_t *args = (uint8_t *)(more + 1);
 		more->context = call_context(data); /* the call may have made it */
-		for (size_t i = 0; i < COUNT_OF(f->follow) && f->follow[i].bytes; i++)
+		for (size_t i = 0; i < COUNT_OF(f->follow) && unlikely(f->follow[i].bytes); i++)
 			gt_capture(args + f->follow[i].offset, args + f->follow[i].target, f->follow[i].bytes,
 				   !result, f->follow[i].input);
-		if (f->traits & CUDA_POLL)
+		if (unlikely(f->traits & CUDA_POLL))
 			gt_fold(call);
 		else
 			gt_commit(call, slots);

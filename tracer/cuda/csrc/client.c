@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* About what a killed program loses. A flush takes the agent's thread 0.2 ms. */
-enum { FLUSH_EVERY_NS = 50000000 };
+enum { FLUSH_EVERY_NS = 100000000 };
 
 THREAD_LOCAL bool gt_cuda_inside;
 

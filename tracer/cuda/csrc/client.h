@@ -3,7 +3,7 @@
  *
  * Calls come through CUPTI's callbacks, on their own thread and with their arguments, so they
  * are in the rings when they return. GPU work comes through its activity buffers, which a thread
- * of the agent has it hand over twenty times a second.
+ * of the agent has it hand over ten times a second.
  */
 #pragma once
 
@@ -30,6 +30,7 @@ typedef void gt_cuda_complete(void *context, uint32_t stream, uint8_t *buffer, s
 	X(GetGraphNodeId, (void *, uint64_t *))                                                    \
 	X(ActivityRegisterTimestampCallback, (uint64_t(*)(void)))                                  \
 	X(ActivityRegisterCallbacks, (gt_cuda_request *, gt_cuda_complete *))                      \
+	X(ActivitySetAttribute, (uint32_t, size_t *, void *))                                      \
 	X(ActivityEnable, (uint32_t))                                                              \
 	X(ActivityDisable, (uint32_t))                                                             \
 	X(ActivityFlushAll, (uint32_t))                                                            \
@@ -75,7 +76,7 @@ enum {
 };
 struct gt_cuda_function {
 	uint8_t traits;
-	uint8_t passed, fixed; /* the size of its parameters, and with what they point to */
+	uint8_t passed, fixed; /* the size of its parameters, in whole words, and with what they point to */
 	struct {
 		uint8_t offset, target, bytes, input;
 	} follow[2];
