@@ -45,7 +45,7 @@ func structs(t *testing.T) (checks string) {
 // functions holds each description against the function that has its number in this release.
 func functions(t *testing.T, include string) (checks string, checked int) {
 	declared := read(t, include, "generated_cuda_runtime_api_meta.h") + read(t, include, "generated_cuda_meta.h")
-	plain := regexp.MustCompile(`_pt[sd][sz]|_v\d{4,}$`)
+	plain := regexp.MustCompile(`_pt[sd][sz]|_v\d+`) // 13 dropped some functions' _v2
 	for first, file := range map[uint32]string{0: "cupti_runtime_cbid.h", wire.CUDADriver: "cupti_driver_cbid.h"} {
 		for _, match := range regexp.MustCompile(`_CBID_(\w+) *= *(\d+),`).FindAllStringSubmatch(read(t, include, file), -1) {
 			id, _ := strconv.Atoi(match[2])
@@ -54,7 +54,7 @@ func functions(t *testing.T, include string) (checks string, checked int) {
 				continue
 			}
 			checked++
-			if plain.ReplaceAllString(match[1], "") != f.Name || f.PerThread != strings.Contains(match[1], "_pt") && !f.Has("ignore") {
+			if plain.ReplaceAllString(match[1], "") != plain.ReplaceAllString(f.Name, "") || f.PerThread != strings.Contains(match[1], "_pt") && !f.Has("ignore") {
 				t.Errorf("number %d is %s, not %s (per thread: %t)", id, match[1], f.Name, f.PerThread)
 			}
 			params := match[1] + "_params"

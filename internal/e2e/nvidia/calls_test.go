@@ -28,6 +28,7 @@ type scene struct {
 var scenes = []scene{
 	{name: "tour", check: checkTour},
 	{name: "hang", status: 137, check: checkHang},
+	{name: "fault", check: checkFault},
 	{name: "leave", check: checkLeave},
 	{name: "window", paused: true, check: checkWindow},
 }
@@ -214,6 +215,17 @@ func checkHang(t *testing.T, trace *rocmtest.Trace) {
 		"cudaLaunchKernel → add(float*, float)": 5, "cudaLaunchKernel → spin(long)": 1, "cudaLaunchKernel → queued()": 1,
 	})
 	equal(t, "unfinished", inFlight(trace), []string{"cudaDeviceSynchronize", "queued() at 1", "spin(long) at 0"})
+}
+
+func checkFault(t *testing.T, trace *rocmtest.Trace) {
+	wantComplete(t, trace)
+	equal(t, "work", workByCall(t, trace), map[string]int{"cudaLaunchKernel → add(float*, float)": 3, "cudaLaunchKernel → faulty()": 1})
+	if e := trace.Of(record.CUDA, "cudaDeviceSynchronize")[0]; e.Flags&record.Failed == 0 {
+		t.Errorf("the wait returned %v", e.Arg(record.ArgResult))
+	}
+	if unfinished := inFlight(trace); len(unfinished) == 0 || !strings.HasPrefix(unfinished[len(unfinished)-1], "faulty") {
+		t.Errorf("the unfinished work is %q", unfinished)
+	}
 }
 
 func checkLeave(t *testing.T, trace *rocmtest.Trace) {

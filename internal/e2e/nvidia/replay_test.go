@@ -11,6 +11,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -74,8 +75,9 @@ func (c *capture) load(t testing.TB, paused bool) *replay {
 		w.Commit(b)
 	}
 	for _, r := range c.Open {
-		ring := wire.View[wire.Ring](producer.Memory()[wire.RingsOffset+slices.Index(threads, r.Thread)*wire.RingBytes:])
-		copy(ring.Frames[0][:], r.Bytes)
+		ring := wire.RingsOffset + slices.Index(threads, r.Thread)*wire.RingBytes
+		_, err := unix.Pwrite(producer.File, r.Bytes, int64(ring)+int64(unsafe.Offsetof(wire.Ring{}.Frames)))
+		check(t, err)
 	}
 	reader, err := ringbuf.NewReader(producer.File)
 	check(t, err)
@@ -132,7 +134,7 @@ func TestPerfettoDrawsEveryArrow(t *testing.T) {
 	check(t, w.Finish(trace.Run))
 	equal(t, "arrows", perfettotest.Query(t, path, `select a.category, b.category, count(*) from flow
 		join slice a on a.id = slice_out join slice b on b.id = slice_in group by 1, 2 order by 2`)[0],
-		perfettotest.Table{{"cuda", "copy", 5.0}, {"cuda", "fill", 1.0}, {"cuda", "kernel", 8.0}})
+		perfettotest.Table{{"cuda", "copy", int64(5)}, {"cuda", "fill", int64(1)}, {"cuda", "kernel", int64(8)}})
 }
 
 // A graph's launch is held back for its arrows, but not until the process ends.

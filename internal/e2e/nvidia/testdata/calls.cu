@@ -22,6 +22,7 @@ __global__ void clustered() {}
 __global__ void by_driver() {}
 __global__ void on_thread() {}
 __global__ void queued() {}
+__global__ void faulty() { __trap(); }
 __global__ void spin(long ns)
 {
 	long first, now;
@@ -96,6 +97,14 @@ static void hang()
 	cudaDeviceSynchronize();
 }
 
+static void fault()
+{
+	for (int i = 0; i < 3; i++)
+		add<<<1, 1>>>(x, 1);
+	faulty<<<1, 1>>>();
+	OK(!cudaDeviceSynchronize());
+}
+
 static void window()
 {
 	spin<<<1, 1>>>(0);
@@ -132,6 +141,8 @@ int main(int, char **argv)
 		tour();
 	else if (which == "hang")
 		hang();
+	else if (which == "fault")
+		fault();
 	else if (which == "window")
 		window();
 	else if (which == "threads")
