@@ -19,6 +19,7 @@ type cudaState struct {
 	// stopped is set once CUPTI has failed or gone to another client.
 	stopped  bool
 	lossy    bool        // CUPTI has dropped records
+	faulted  bool        // a kernel has failed, and CUPTI has lost the times of the latest work with it
 	exitedAt record.Time // when CUPTI last handed over all that it had
 
 	decoder     api.Decoder

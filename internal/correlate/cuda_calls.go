@@ -84,6 +84,7 @@ func (p *Process) onCUDACall(r incoming) bool {
 	t.lastStart = call.Start
 	if f.Failed(call.Result) {
 		e.Flags |= record.Failed
+		p.cuda.faulted = p.cuda.faulted || cuda.IsFault(call.Result)
 	}
 	if r.Flags&wire.FlagFolded != 0 {
 		addArg(e, "repeats", record.Uint(call.Cause))

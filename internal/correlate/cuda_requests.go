@@ -30,6 +30,8 @@ type request struct {
 }
 
 const (
+	// reportDelay is two of the agent's flushes, within which it reports work that has ended.
+	reportDelay = 250_000_000
 	// reportPatience is far more than lies between the reports of work that
 	// ended together, or between one and the return of a call that waited for it.
 	reportPatience = 500_000_000
@@ -188,36 +190,49 @@ func (p *Process) unfinishedCUDA(sink record.Sink, now record.Time) {
 	if c == nil {
 		return
 	}
-	positions := map[*record.Track]int64{}
 	write := func(e *record.Event) { _ = sink.Write(e) } // a sink reports its error again when it is finished
-	unfinished := func(e *record.Event, since record.Time) {
-		position := positions[e.Track]
-		positions[e.Track]++
-		e.Flags |= record.Unfinished
-		if e.Start, e.End = max(now, since), max(now, since); position == 0 {
-			e.Start = since
-		}
-		addArg(e, record.ArgPosition, record.Int(position))
-		write(e)
-	}
-	for i := range c.running {
-		w := &c.running[i]
-		unfinished(p.workEvent(w), max(w.earliest, c.streamOf(w).last.end))
-	}
 	for i := range c.early {
 		if w := &c.early[i]; w.Running == 0 {
 			write(p.timedWorkEvent(w))
 		}
 	}
+	var streams []*record.Track
+	waiting := map[*record.Track][]record.Event{}
+	add := func(e *record.Event, since record.Time) {
+		if e.Start = since; waiting[e.Track] == nil {
+			streams = append(streams, e.Track)
+		}
+		waiting[e.Track] = append(waiting[e.Track], e.Clone())
+	}
+	for i := range c.running {
+		w := &c.running[i]
+		add(p.workEvent(w), max(w.earliest, c.streamOf(w).last.end))
+	}
 	for _, q := range c.oldestFirst() {
 		caused := q.seen
 		if c.inFlight(q) {
 			caused++
-			e, since := p.requestedEvent(q)
-			unfinished(e, since)
+			add(p.requestedEvent(q))
 		}
 		if q.call != nil {
 			write(p.heldCall(q, caused))
+		}
+	}
+	for _, track := range streams {
+		// The first is the one that runs only if CUPTI would have reported its end.
+		work := waiting[track]
+		certain := !c.faulted && (c.exitedAt != 0 || now-work[0].Start > reportDelay)
+		for position := range work {
+			e := &work[position]
+			if e.End = max(now, e.Start); position > 0 {
+				e.Start = e.End
+			}
+			e.Flags |= record.Unfinished
+			addArg(e, record.ArgPosition, record.Int(int64(position)))
+			if !certain && len(work) > 1 {
+				addArg(e, "candidate", record.Bool(true))
+			}
+			write(e)
 		}
 	}
 }

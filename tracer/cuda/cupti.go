@@ -23,6 +23,13 @@ func CUPTIVersion(v uint64) string {
 	return fmt.Sprintf("10 or older (API version %d)", v)
 }
 
+// IsFault reports whether a call's result says that a kernel has failed, which
+// ends its context. The runtime and the driver number those errors alike.
+func IsFault(result uint64) bool {
+	const illegalAddress, timeout, assertion, hardwareStack, launchFailure = 700, 702, 710, 714, 719
+	return result == illegalAddress || result == timeout || result == assertion || result >= hardwareStack && result <= launchFailure
+}
+
 // A Direction is the name of a copy, and which of its ends are on a GPU.
 type Direction struct {
 	Name                 string

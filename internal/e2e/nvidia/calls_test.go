@@ -200,7 +200,9 @@ func inFlight(trace *rocmtest.Trace) (names []string) {
 		_ = s.Write(e)
 	}
 	for _, op := range s.Result(trace.Run).InFlight {
-		if op.Position != nil {
+		if op.Candidate {
+			op.Name += " perhaps"
+		} else if op.Position != nil {
 			op.Name = fmt.Sprint(op.Name, " at ", *op.Position)
 		}
 		names = append(names, op.Name)
@@ -223,7 +225,8 @@ func checkFault(t *testing.T, trace *rocmtest.Trace) {
 	if e := trace.Of(record.CUDA, "cudaDeviceSynchronize")[0]; e.Flags&record.Failed == 0 {
 		t.Errorf("the wait returned %v", e.Arg(record.ArgResult))
 	}
-	if unfinished := inFlight(trace); len(unfinished) == 0 || !strings.HasPrefix(unfinished[len(unfinished)-1], "faulty") {
+	// The fault takes the times of the kernels before it along, and none of those may get the blame.
+	if unfinished := inFlight(trace); !slices.Contains(unfinished, "faulty() perhaps") && !slices.Equal(unfinished, []string{"faulty() at 0"}) {
 		t.Errorf("the unfinished work is %q", unfinished)
 	}
 }

@@ -115,7 +115,7 @@ func TestReplayedScenes(t *testing.T) {
 	for _, s := range scenes {
 		for _, name := range []string{s.name + "-12", s.name + "-13"} {
 			t.Run(name, func(t *testing.T) {
-				s.check(t, all[name].load(t, s.paused).finish())
+				s.check(t, all[name].load(t, s.paused).after(300*time.Millisecond).finish())
 				s.check(t, all[name].load(t, s.paused).after(time.Minute).after(time.Minute).finish())
 			})
 		}

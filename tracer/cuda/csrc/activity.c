@@ -143,9 +143,10 @@ static struct buffer *reclaim(const uint8_t *bytes)
 	return b;
 }
 
-static void recycle(struct buffer *b)
+/* CUPTI zeroes a buffer too, but only after it has joined the list of those to be read. */
+static void recycle(struct buffer *b, size_t used)
 {
-	memset(b->bytes, 0, BUFFER_BYTES);
+	memset(b->bytes, 0, used);
 	pthread_mutex_lock(&lists);
 	if (spare_count < MOST_SPARE) {
 		b->next = spare;
@@ -167,7 +168,7 @@ static void complete(void *context, uint32_t stream, uint8_t *bytes, size_t size
 	struct buffer *b = reclaim(bytes);
 	if (b) {
 		take(b, used, false);
-		recycle(b);
+		recycle(b, used);
 	}
 	pthread_mutex_unlock(&reading);
 	if (!gt_cupti.ActivityGetNumDroppedRecords(context, stream, &dropped) && dropped)
@@ -205,17 +206,10 @@ static uint64_t timestamp(void)
 	return (uint64_t)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
-/* Or else CUPTI zeroes each buffer itself, on a launching thread. */
-static void promise_zeros(uint8_t zeroed)
-{
-	gt_cupti.ActivitySetAttribute(BUFFERS_ARE_ZEROED, &(size_t){sizeof zeroed}, &zeroed);
-}
-
 int gt_cuda_activity_start(void)
 {
 	int error = gt_cupti.ActivityRegisterTimestampCallback(timestamp);
 
-	promise_zeros(true);
 	if (!error)
 		error = gt_cupti.ActivityRegisterCallbacks(request, complete);
 	for (size_t i = 0; i < COUNT_OF(kinds) && !error; i++)
@@ -231,5 +225,4 @@ void gt_cuda_activity_stop(void)
 		gt_cupti.ActivityDisable(kinds[i]);
 	gt_cupti.ActivityFlushAll(FLUSH_FORCED);
 	store_relaxed(&forcing, false);
-	promise_zeros(false);
 }

@@ -30,7 +30,6 @@ typedef void gt_cuda_complete(void *context, uint32_t stream, uint8_t *buffer, s
 	X(GetGraphNodeId, (void *, uint64_t *))                                                    \
 	X(ActivityRegisterTimestampCallback, (uint64_t(*)(void)))                                  \
 	X(ActivityRegisterCallbacks, (gt_cuda_request *, gt_cuda_complete *))                      \
-	X(ActivitySetAttribute, (uint32_t, size_t *, void *))                                      \
 	X(ActivityEnable, (uint32_t))                                                              \
 	X(ActivityDisable, (uint32_t))                                                             \
 	X(ActivityFlushAll, (uint32_t))                                                            \
