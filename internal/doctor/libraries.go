@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gotrace/internal/report"
+	"gotrace/internal/symbols"
 	"gotrace/tracer/hip"
 )
 
@@ -20,11 +20,9 @@ const hipLibrary = "libamdhip64.so*"
 // A library is the path of one, with links resolved.
 type library string
 
-var versionInName = regexp.MustCompile(`\.so\.(\d+(?:\.\d+)*)`)
-
 func (l library) String() string {
-	if match := versionInName.FindStringSubmatch(filepath.Base(string(l))); match != nil {
-		return match[1] + " at " + string(l)
+	if version := symbols.VersionIn(string(l)); version != "" {
+		return version + " at " + string(l)
 	}
 	return string(l)
 }
@@ -102,16 +100,16 @@ func (m machine) rocm() (checks []report.Check) {
 
 func checkHIP(l library) report.Check {
 	const s = subject("HIP")
-	var symbols []elf.Symbol
+	var exported []elf.Symbol
 	file, err := elf.Open(string(l))
 	if err == nil {
 		defer file.Close()
-		symbols, err = file.DynamicSymbols()
+		exported, err = file.DynamicSymbols()
 	}
 	if err != nil {
 		return s.is(report.Warn, fmt.Sprintf("%v cannot be read as a library: %v", l, err), "install it again")
 	}
-	if missing := hip.Untraced(symbols); len(missing) > 0 {
+	if missing := hip.Untraced(exported); len(missing) > 0 {
 		return s.is(report.Warn, fmt.Sprintf("%v has %d functions that pass through untraced, such as %s", l, len(missing), missing[0]),
 			"upgrade gotrace; their GPU work is still recorded")
 	}

@@ -103,7 +103,7 @@ func (s *target) code() (code []byte) {
 	}
 	defer memory.Close()
 	for _, m := range mappings {
-		if m.Executable && (strings.Contains(m.Path, "libamdhip64") || strings.Contains(m.Path, "libroctx64")) {
+		if m.Executable && (strings.Contains(m.Path, "libamdhip64") || strings.Contains(m.Path, "roctx")) {
 			part := make([]byte, m.End-m.Start)
 			if _, err := memory.ReadAt(part, int64(m.Start)); err != nil {
 				s.t.Fatal(err)
@@ -271,12 +271,14 @@ func TestAttachSaysWhatItMissed(t *testing.T) {
 	s := startTarget(t, rocmtest.Newest, rocmtest.Job{Untraced: true})
 	late := targetROCTx(t, "librocprofiler-sdk-roctx.so.1")
 	a := s.attach()
+	probes := func() int { return bytes.Count(s.code(), []byte("\xf3\x0f\x1e\xfa\xcc")) } // each after an endbr64
+	before := probes()
 	s.order(late)
-	time.Sleep(time.Second)
+	pollUntil(t, "the late library has probes", func() bool { return probes() >= before+5 })
+	time.Sleep(300 * time.Millisecond) // for the second link, which shares those breakpoints
 	a.signal(syscall.SIGSTOP)
 	s.order(strconv.Itoa(calls))
 	a.signal(syscall.SIGCONT)
-	time.Sleep(time.Second)
 	s.order(late)
 	trace := a.stop()
 	s.finish()

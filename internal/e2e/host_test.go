@@ -194,29 +194,25 @@ func TestLostSchedulerEventsAreCounted(t *testing.T) {
 
 func TestSchedulerKeepsToTheWindow(t *testing.T) {
 	t.Parallel()
-	run := hostJob(t, "+sched,+stacks", "--delay", "200ms", "--for", "200ms").Run(t, "sh", "-c", "sleep 1 & timeout 1 sh -c 'while :; do :; done'; wait")
+	const script = `spin() { i=0; while [ $((i+=1)) -lt 50000 ]; do :; done; }
+		sleep 600 & spin; "$0" ctl "$1" start; spin; "$0" ctl "$1" stop; spin; kill $!`
+	name := fmt.Sprint("window-", os.Getpid())
+	run := hostJob(t, "+sched,+stacks", "--paused", "--name", name).Run(t, "sh", "-c", script, rocmtest.Gotrace(t), name)
 	trace := run.Trace()
 	if len(trace.Windows) != 1 || len(trace.Of(record.Sample)) == 0 {
 		t.Fatalf("windows %v, and %d samples", trace.Windows, len(trace.Of(record.Sample)))
 	}
-	// Every thread that lived through the window is in some state for all of it.
-	window, covered := trace.Windows[0], map[int64]record.Time{}
+	window, slept := trace.Windows[0], record.Time(0)
 	for _, e := range trace.Events {
 		if e.Start < window.Start || e.End > window.End {
 			t.Fatalf("%s at %d-%d is outside %v", e.Name, e.Start, e.End, window)
 		}
-		if e.Track.Name == "sleep" || e.Track.ID == int64(e.Track.Process.PID) && e.Track.Name == "sh" {
-			covered[e.Track.ID] += e.End - e.Start
+		if e.Track.Name == "sleep" {
+			slept += e.End - e.Start
 		}
 	}
-	whole := 0
-	for _, ns := range covered {
-		if ns == window.End-window.Start {
-			whole++
-		}
-	}
-	if whole == 0 {
-		t.Errorf("no thread's states add up to the window's %d ns: %v", window.End-window.Start, covered)
+	if slept != window.End-window.Start {
+		t.Errorf("a thread that had no switch in %v has states for %d ns", window, slept)
 	}
 	perfettotest.Query(t, run.TracePath)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sort"
 
@@ -84,6 +85,16 @@ func (p Place) Symbol() string {
 		if i >= 0 && address-f.symbols[i].address < f.symbols[i].size {
 			return f.symbols[i].name
 		}
+	}
+	return ""
+}
+
+var versionInName = regexp.MustCompile(`\.so\.(\d+(?:\.\d+)*)`)
+
+// VersionIn returns the version that a library's file name has after ".so.", or "".
+func VersionIn(path string) string {
+	if match := versionInName.FindStringSubmatch(filepath.Base(path)); match != nil {
+		return match[1]
 	}
 	return ""
 }

@@ -4,11 +4,11 @@ package attach
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -16,6 +16,7 @@ import (
 	"github.com/cilium/ebpf/link"
 
 	"gotrace/internal/bpf"
+	"gotrace/internal/symbols"
 	"gotrace/record"
 )
 
@@ -40,8 +41,6 @@ func runtimeIn(path string) string {
 	return ""
 }
 
-var versionInName = regexp.MustCompile(`\.so\.(\d+(?:\.\d+)*)`)
-
 // inspect finds the known functions that a library exports, and its version.
 func inspect(contents *os.File, library *record.Library) (sites []site, exported []elf.Symbol, err error) {
 	file, err := elf.NewFile(contents)
@@ -52,9 +51,7 @@ func inspect(contents *os.File, library *record.Library) (sites []site, exported
 		return nil, nil, err
 	}
 	names, _ := file.DynString(elf.DT_SONAME)
-	if match := versionInName.FindStringSubmatch(filepath.Base(library.Path) + " " + strings.Join(names, " ")); match != nil {
-		library.Version = match[1]
-	}
+	library.Version = cmp.Or(symbols.VersionIn(library.Path), symbols.VersionIn(strings.Join(names, " ")))
 	plans := map[string]int{}
 	for i, f := range functions() {
 		if plans[f.Name] = i; f.Has("alias") {
