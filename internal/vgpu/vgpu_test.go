@@ -33,7 +33,7 @@ func TestKernelsLastAsAsked(t *testing.T) {
 		more := r.Build(t, "testdata/hip_more.hip")
 		a, b := rocmtest.CodeObject(t, "testdata/module.hip"), rocmtest.CodeObject(t, "testdata/module.hip", "-DNAME=module_spin_b")
 		for want, command := range map[string][]string{
-			"map[_Z4spinm 100ms on 0:1 _Z4spinm 30ms on 0:1]":                      {r.Build(t, "testdata/hip_basic.hip")},
+			"map[_Z4spinm 100ms on 0:1 _Z4spinm 30ms on 0:1]":                     {r.Build(t, "testdata/hip_basic.hip")},
 			"map[_Z4spinm 11µs on 0:5 _Z4spinm 12µs on 0:5 _Z4spinm 13µs on 0:5]": {more, "graph"},
 			"map[_Z4spinm 21.001µs on 1:1 _Z4spinm 21µs on 0:1]":                  {more, "peer"},
 			"map[module_spin_a 31µs on 0:1 module_spin_b 31.001µs on 0:1]":        {more, "module", a, b},
