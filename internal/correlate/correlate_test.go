@@ -100,6 +100,18 @@ func TestEachKernelComesOnceFromItsCallInAnyInterleaving(t *testing.T) {
 	})
 }
 
+func TestTheListOfWindowsIsBounded(t *testing.T) {
+	w := newWorld(1, record.SinkFunc(func(*record.Event) error { return nil }))
+	defer w.close()
+	for i := range uint32(4*maxListed + 1) {
+		put(w, 0, wire.KindWindow, i%2, wire.Header{}, nil)
+	}
+	last := record.Time(w.now)
+	if run := w.finish(); len(run.Windows) != maxListed || run.Windows[maxListed-1].End < last || len(run.Notes) != 1 {
+		t.Errorf("%d windows, with notes %q", len(run.Windows), run.Notes)
+	}
+}
+
 // FuzzRecords puts any bytes into a ring as records, after a real launch.
 func FuzzRecords(f *testing.F) {
 	for kind := range byte(80) {

@@ -84,6 +84,9 @@ func (s *Session) updateWindows(now record.Time) {
 	}
 	s.windowed = s.windowed || !open
 	switch {
+	case open && !s.Recording() && len(s.whole.Windows) == maxListed:
+		s.whole.Windows[maxListed-1].End = 0
+		s.Note("there were over %d windows; the rest are all recorded, but are listed as one", maxListed)
 	case open && !s.Recording():
 		s.whole.Windows = append(s.whole.Windows, record.Window{Start: now})
 	case !open && s.Recording():
