@@ -36,7 +36,11 @@ func newWorkspace(t *testing.T, env ...string) *workspace {
 // try runs a script, and returns all that it printed and its exit status.
 func (w *workspace) try(script string) (string, int) {
 	w.t.Helper()
-	ctx, cancel := context.WithTimeout(w.t.Context(), 20*time.Minute)
+	patience := 10 * time.Minute
+	if rocmtest.Long() { // which builds for five systems
+		patience = time.Hour
+	}
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = w.dir, w.env, &syscall.SysProcAttr{Setpgid: true}
