@@ -44,7 +44,7 @@ func TestTheDelayedRankIsBlamed(t *testing.T) {
 	for _, missed := range []int{0, 7} {
 		r := job(func(rank, _ int) record.Time { return 3 * ms * record.Time(rank/3) }, missed)
 		s, matched := r.Straggler, steps-missed
-		if s == nil || *s.Owner.Rank != 3 || s.Last != matched || s.WaitingNS != 0 || s.MedianLateNS < 2.8e6 || s.MedianLateNS > 3.2e6 || s.ComputeChange < 0.25 {
+		if s == nil || *s.Rank != 3 || s.Last != matched || s.WaitingNS != 0 || s.MedianLateNS < 2.8e6 || s.MedianLateNS > 3.2e6 || s.ComputeChange < 0.25 {
 			t.Errorf("missed %d: %+v", missed, s)
 		}
 		if r.Collectives != matched || r.Unmatched != 3*missed || r.TransferNS != int64(4*matched)*int64(transfer) {
@@ -60,7 +60,7 @@ func TestOneHugeWaitIsNotTransfer(t *testing.T) {
 		}
 		return 0
 	}, 0)
-	if s := r.Straggler; s == nil || *s.Owner.Rank != 2 || s.WorstNS < 15e9 || r.TransferNS != 4*steps*int64(transfer) {
+	if s := r.Straggler; s == nil || *s.Rank != 2 || s.WorstNS < 15e9 || r.TransferNS != 4*steps*int64(transfer) {
 		t.Errorf("%+v", r)
 	}
 }

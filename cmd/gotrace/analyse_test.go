@@ -154,7 +154,7 @@ func TestExplainRealTraces(t *testing.T) {
 		t.Errorf("%+v, %+v", c, x.Findings)
 	}
 	x, _ = executeJSON[report.Explanation](t, "explain", filepath.Join(dir, "kineto-mi300-resnet-4ranks-merged.json.zst"))
-	if r := x.Ranks; len(r.Ranks) != 4 || r.Collectives != 21 || *r.Straggler.Owner.Rank != 3 || 4*r.TransferNS > r.WaitingNS {
+	if r := x.Ranks; len(r.Ranks) != 4 || r.Collectives != 21 || *r.Straggler.Rank != 3 || 4*r.TransferNS > r.WaitingNS {
 		t.Errorf("%+v", r)
 	}
 	x, _ = executeJSON[report.Explanation](t, "explain", linked(t, filepath.Join(dir, "kineto-nvidia-128ranks-*")))

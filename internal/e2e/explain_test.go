@@ -29,21 +29,48 @@ func trueIdleShare(log []rocmtest.Packet, stretches []record.Window) float64 {
 	return float64(inside) / float64(idle)
 }
 
+// loggedCopies takes an engine's copy to last from one time stamp to the next,
+// which on a busy machine is longer than its packets did.
+func loggedCopies(log []rocmtest.Packet) (copies []record.Window) {
+	began := map[int]record.Time{}
+	for _, p := range log {
+		switch start, open := began[p.Queue]; {
+		case p.Kind == "dispatch" && p.Bytes > 0:
+			copies = append(copies, record.Window{Start: p.Begin, End: p.End})
+		case p.Kind == "sdma_timestamp" && open:
+			copies = append(copies, record.Window{Start: start, End: p.End})
+			delete(began, p.Queue)
+		case p.Kind == "sdma_timestamp":
+			began[p.Queue] = p.Begin
+		}
+	}
+	return copies
+}
+
+func loggedKernelsOfGPU1(log []rocmtest.Packet) (kernels []record.Window) {
+	for _, p := range log {
+		if p.IsKernel() && p.GPU == 1 {
+			kernels = append(kernels, record.Window{Start: p.Begin, End: p.End})
+		}
+	}
+	return kernels
+}
+
 func TestExplainNamesThePlantedCause(t *testing.T) {
 	t.Parallel()
 	type cause struct {
 		kind idle.Kind
 		name string
-		// The cause is what the program printed under this label, or else these packets.
-		label   string
-		packets func(rocmtest.Packet) bool
+		// The cause is what the program printed under this label, or else is in the log.
+		label  string
+		logged func([]rocmtest.Packet) []record.Window
 	}
 	for planted, causes := range map[string][]cause{
 		"ranges":  {{idle.InRange, "load", "load", nil}, {idle.InRange, "log", "log", nil}},
 		"nowhere": {{idle.Elsewhere, "", "nowhere", nil}},
 		"call":    {{idle.InCall, "hipHostMalloc", "hipHostMalloc", nil}},
-		"copy":    {{idle.Copy, record.CopyHtoD, "", func(p rocmtest.Packet) bool { return p.Bytes > 0 }}},
-		"stream":  {{idle.OtherStream, "", "", func(p rocmtest.Packet) bool { return p.IsKernel() && p.GPU == 1 }}},
+		"copy":    {{idle.Copy, record.CopyHtoD, "", loggedCopies}},
+		"stream":  {{idle.OtherStream, "", "", loggedKernelsOfGPU1}},
 	} {
 		t.Run(planted, func(t *testing.T) {
 			job := rocmtest.Job{Flags: []string{"--vgpu=2"}, Env: []string{"VGPU_COPY_MBPS=150"}}
@@ -60,10 +87,8 @@ func TestExplainNamesThePlantedCause(t *testing.T) {
 						stretches = append(stretches, w)
 					}
 				}
-				for _, p := range log {
-					if want.packets != nil && want.packets(p) {
-						stretches = append(stretches, record.Window{Start: p.Begin, End: p.End})
-					}
+				if want.logged != nil {
+					stretches = want.logged(log)
 				}
 				got, share := found[i], trueIdleShare(log, stretches)
 				t.Logf("%s %s: %.1f%%, truly %.1f%%", got.Kind, got.Name, 100*got.Share, 100*share)

@@ -46,7 +46,7 @@ func TestMPIJobBlamesItsLateRank(t *testing.T) {
 	for _, path := range []string{"run", "all.pftrace"} {
 		var x report.Explanation
 		w.decode("gotrace explain "+path, &x)
-		if r := x.Ranks; r == nil || r.Collectives != 8 || r.Straggler == nil || *r.Straggler.Owner.Rank != 3 || r.WaitingNS < r.TransferNS {
+		if r := x.Ranks; r == nil || r.Collectives != 8 || r.Straggler == nil || *r.Straggler.Rank != 3 || r.WaitingNS < r.TransferNS {
 			t.Errorf("%s: %+v", path, r)
 		}
 	}

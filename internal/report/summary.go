@@ -84,14 +84,10 @@ func (d *Document) resources(r *summary.Result, top int) {
 		}
 	}
 	if len(using) > 0 {
-		d.heading(strong, "Kernel resources (occupancy in waves per SIMD)")
+		d.heading(strong, "Kernel resources (occupancy in waves per SIMD, and what limits it)")
 		t := d.table("rrrrrln", "VGPRs", "AGPRs", "SGPRs", "LDS", "scratch", "occupancy", "kernel")
 		for _, k := range first(using, top) {
-			occupancy := "-"
-			if k.Occupancy > 0 {
-				occupancy = count(k.Occupancy) + bracket(k.OccupancyLimit)
-			}
-			t.row(count(k.VGPRs), count(k.AGPRs), count(k.SGPRs), size(k.LDS), size(k.Scratch), occupancy, short[k.Name])
+			t.row(count(k.VGPRs), count(k.AGPRs), count(k.SGPRs), size(k.LDS), size(k.Scratch), occupancy(k.Resources), short[k.Name])
 		}
 	}
 	if len(counted) > 0 {
@@ -103,6 +99,16 @@ func (d *Document) resources(r *summary.Result, top int) {
 			}
 		}
 	}
+}
+
+func occupancy(r summary.Resources) string {
+	switch {
+	case r.Occupancy == 0:
+		return "-"
+	case r.OccupancyLimit == "none":
+		return count(r.Occupancy) + " (full)"
+	}
+	return count(r.Occupancy) + bracket(r.OccupancyLimit)
 }
 
 func (d *Document) transfers(r *summary.Result) {
