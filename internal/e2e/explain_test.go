@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"testing"
+
+	"gonum.org/v1/gonum/floats"
 
 	"gotrace/analysis/idle"
 	"gotrace/internal/report"
@@ -19,14 +22,27 @@ import (
 // the software GPU's log.
 func trueIdleShare(log []rocmtest.Packet, stretches []record.Window) float64 {
 	kernels := slices.DeleteFunc(slices.Clone(log), func(p rocmtest.Packet) bool { return !p.IsKernel() || p.GPU != 0 })
+	slices.SortFunc(stretches, func(a, b record.Window) int { return cmp.Compare(a.Start, b.Start) })
 	var idle, inside record.Time
 	for i, next := range kernels[1:] {
 		idle += next.Begin - kernels[i].End
+		reached := kernels[i].End
 		for _, s := range stretches {
-			inside += max(min(s.End, next.Begin)-max(s.Start, kernels[i].End), 0)
+			inside += max(min(s.End, next.Begin)-max(s.Start, reached), 0)
+			reached = max(reached, s.End)
 		}
 	}
 	return float64(inside) / float64(idle)
+}
+
+func printedStretches(stdout, label string) (stretches []record.Window) {
+	for line := range strings.Lines(stdout) {
+		var w record.Window
+		if _, err := fmt.Sscanf(line, label+" %d %d", &w.Start, &w.End); err == nil {
+			stretches = append(stretches, w)
+		}
+	}
+	return stretches
 }
 
 // loggedCopies takes an engine's copy to last from one time stamp to the next,
@@ -47,13 +63,15 @@ func loggedCopies(log []rocmtest.Packet) (copies []record.Window) {
 	return copies
 }
 
-func loggedKernelsOfGPU1(log []rocmtest.Packet) (kernels []record.Window) {
+// loggedWaitsForGPU1 has its kernels, and the barriers of GPU 0, which outlast
+// them when a busy machine is late with their signals.
+func loggedWaitsForGPU1(log []rocmtest.Packet) (waits []record.Window) {
 	for _, p := range log {
-		if p.IsKernel() && p.GPU == 1 {
-			kernels = append(kernels, record.Window{Start: p.Begin, End: p.End})
+		if p.IsKernel() && p.GPU == 1 || strings.HasPrefix(p.Kind, "barrier") && p.GPU == 0 {
+			waits = append(waits, record.Window{Start: p.Begin, End: p.End})
 		}
 	}
-	return kernels
+	return waits
 }
 
 func TestExplainNamesThePlantedCause(t *testing.T) {
@@ -70,27 +88,29 @@ func TestExplainNamesThePlantedCause(t *testing.T) {
 		"nowhere": {{idle.Elsewhere, "", "nowhere", nil}},
 		"call":    {{idle.InCall, "hipHostMalloc", "hipHostMalloc", nil}},
 		"copy":    {{idle.Copy, record.CopyHtoD, "", loggedCopies}},
-		"stream":  {{idle.OtherStream, "", "", loggedKernelsOfGPU1}},
+		"stream":  {{idle.OtherStream, "", "", loggedWaitsForGPU1}},
 	} {
 		t.Run(planted, func(t *testing.T) {
 			job := rocmtest.Job{Flags: []string{"--vgpu=2"}, Env: []string{"VGPU_COPY_MBPS=150"}}
-			run := job.Run(t, rocmtest.Newest.Build(t, "testdata/planted.hip"), planted)
+			var run *rocmtest.Run
+			var shares []float64
+			// A stall of the machine can outweigh what was planted. The log tells, not explain.
+			for try := 0; try < 5 && floats.Sum(shares) < 0.85; try++ {
+				run, shares = job.Run(t, rocmtest.Newest.Build(t, "testdata/planted.hip"), planted), nil
+				log := run.Truth()
+				for _, c := range causes {
+					stretches := printedStretches(run.Stdout, c.label)
+					if c.logged != nil {
+						stretches = c.logged(log)
+					}
+					shares = append(shares, trueIdleShare(log, stretches))
+				}
+			}
 			var x report.Explanation
 			newWorkspace(t).decode("gotrace explain "+run.TracePath, &x)
 			found := x.GPUs[slices.IndexFunc(x.GPUs, func(g idle.GPU) bool { return g.Device == 0 })].Causes
-			log := run.Truth()
 			for i, want := range causes {
-				var stretches []record.Window
-				for line := range strings.Lines(run.Stdout) {
-					var w record.Window
-					if _, err := fmt.Sscanf(line, want.label+" %d %d", &w.Start, &w.End); err == nil {
-						stretches = append(stretches, w)
-					}
-				}
-				if want.logged != nil {
-					stretches = want.logged(log)
-				}
-				got, share := found[i], trueIdleShare(log, stretches)
+				got, share := found[i], shares[i]
 				t.Logf("%s %s: %.1f%%, truly %.1f%%", got.Kind, got.Name, 100*got.Share, 100*share)
 				if got.Kind != want.kind || got.Name != want.name || math.Abs(got.Share-share) > 0.05 {
 					t.Errorf("cause %d should be %s %q: %+v", i, want.kind, want.name, found)
