@@ -53,7 +53,7 @@ func (l *looper) launch(b *testing.B, n int) (microseconds float64) {
 // BenchmarkLaunch runs a PyTorch loop of tiny launches under each tool. Several
 // processes of each take short turns, so that all meet the same machine.
 func BenchmarkLaunch(b *testing.B) {
-	const copies, turns, each = 7, 10, 10_000
+	const copies, turns, each = 6, 10, 10_000
 	inject := "CUDA_INJECTION64_PATH=" + bare(b)
 	tools := []struct {
 		name string
@@ -66,6 +66,7 @@ func BenchmarkLaunch(b *testing.B) {
 		{name: "bare, with calls", job: job{untraced: true, env: []string{inject, "CALLS=1"}}},
 		{name: "gotrace"},
 		{name: "Kineto", job: untraced},
+		{name: "bare, with callbacks", job: job{untraced: true, env: []string{inject, "CALLBACKS=1"}}},
 	}
 	inTurn := func(do func(i int, l *looper)) {
 		for c := range copies {
@@ -111,6 +112,7 @@ func BenchmarkLaunch(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(added(3)/added(2), "added/bare-with-calls")
+	b.ReportMetric(added(3)/added(5), "added/bare-with-callbacks")
 	b.ReportMetric(added(3)/added(1), "added/bare-work-only")
 	b.ReportMetric(median(tools[3].traced)/median(tools[4].traced), "bytes/Kineto")
 	b.ReportMetric(finish(3)/finish(4), "finish/Kineto")

@@ -1,4 +1,7 @@
-/* The floor: a client of CUPTI that keeps nothing. With CALLS, it asks for calls as well as GPU work. */
+/*
+ * The floor: a client of CUPTI that keeps nothing. It asks for GPU work; with CALLS, for records of
+ * all calls too; with CALLBACKS, for the callbacks of launches, which alone give their arguments.
+ */
 #include <cupti.h>
 #include <stdlib.h>
 
@@ -13,6 +16,8 @@ static void complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t
 	free(buffer);
 }
 
+static void callback(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {}
+
 static void flush(void)
 {
 	cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
@@ -24,6 +29,12 @@ int InitializeInjection(void)
 	    cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY) || cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET))
 		abort();
 	if (getenv("CALLS") && (cuptiActivityEnable(CUPTI_ACTIVITY_KIND_RUNTIME) || cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER)))
+		abort();
+	CUpti_SubscriberHandle me;
+	if (getenv("CALLBACKS") &&
+	    (cuptiSubscribe(&me, callback, NULL) ||
+	     cuptiEnableCallback(1, me, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000) ||
+	     cuptiEnableCallback(1, me, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)))
 		abort();
 	return !atexit(flush);
 }
