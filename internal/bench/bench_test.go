@@ -25,7 +25,43 @@ func (s *suite) cost(w way, workload string, count int) result {
 	return w.run(s.B, s.env, s.program, workload, fmt.Sprint(count))
 }
 
-func (s *suite) floor() float64 { return s.cost(untraced, "floor", 100_000).figures["ns"] }
+// batches is how many a program measures in one turn.
+const batches = "7"
+
+func (s *suite) floor() float64 {
+	turn, stop := untraced.start(s.B, s.env, s.program, "floor", batches)
+	defer stop()
+	return turn()
+}
+
+// takeTurns returns the untraced cost, the floor, and what each way adds, in
+// floors. Its processes take short turns, so that a change in the machine's
+// speed falls on all alike.
+func (s *suite) takeTurns(workload string, ways []way) []float64 {
+	var stops []func()
+	start := func(w way, workload string) func() float64 {
+		turn, stop := w.start(s.B, s.env, s.program, workload, batches)
+		stops = append(stops, stop)
+		return turn
+	}
+	floorTurn, baseTurn := start(untraced, "floor"), start(untraced, workload)
+	var turns []func() float64
+	for _, w := range ways {
+		turns = append(turns, start(w, workload))
+	}
+	m := medians(11, func() []float64 {
+		floor, base := floorTurn(), baseTurn()
+		figures := []float64{base, floor}
+		for _, turn := range turns {
+			figures = append(figures, (turn()-base)/floor)
+		}
+		return figures
+	})
+	for _, stop := range stops {
+		stop()
+	}
+	return m
+}
 
 func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
 
@@ -70,24 +106,14 @@ func (s *suite) callingThread(ways []way) {
 		titles = append(titles, w.name)
 	}
 	header(titles...)
-	for _, c := range []struct {
-		title, workload string
-		count           int
-	}{
-		{"HIP call", "call", 200_000}, {"HIP call, 2 threads", "call2", 200_000}, {"Kernel launch", "launch", 25_000},
-		{"Node of a 1,000-node graph", "graph", 30_000}, {"Copy by an engine", "copy", 800}, {"ROCTx push and pop", "marker", 100_000},
+	for _, c := range []struct{ title, workload string }{
+		{"HIP call", "call"}, {"HIP call, 2 threads", "call2"}, {"Kernel launch", "launch"},
+		{"Node of a 1,000-node graph", "graph"}, {"Copy by an engine", "copy"}, {"ROCTx push and pop", "marker"},
 	} {
 		if !s.only.MatchString(c.workload) {
 			continue
 		}
-		m := medians(rounds(), func() []float64 {
-			floor, base := s.floor(), s.cost(untraced, c.workload, c.count).figures["ns"]
-			figures := []float64{base, floor}
-			for _, w := range ways {
-				figures = append(figures, (s.cost(w, c.workload, c.count).figures["ns"]-base)/floor)
-			}
-			return figures
-		})
+		m := medians(rounds(), func() []float64 { return s.takeTurns(c.workload, ways) })
 		cells := []string{c.title, fmt.Sprintf("%.0f ns", m[0]), fmt.Sprintf("%.1f ns", m[1])}
 		for _, floors := range m[2:] {
 			cells = append(cells, fmt.Sprintf("%.2f × floor", floors))
@@ -123,7 +149,7 @@ func (s *suite) fileSize(others []way) {
 
 func (s *suite) packets() {
 	command := []string{s.program, "varied", "50000"}
-	before, after := rocmtest.Job{Untraced: true}.Run(s, command...).Truth(), rocmtest.Job{}.Run(s, command...).Truth()
+	before, after := rocmtest.Job{Untraced: true, Env: s.env}.Run(s, command...).Truth(), rocmtest.Job{Env: s.env}.Run(s, command...).Truth()
 	row("Packets added to the queues by 50,000 launches", fmt.Sprint(len(after)-len(before)))
 }
 

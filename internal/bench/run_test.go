@@ -3,6 +3,8 @@
 package bench
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -66,10 +68,46 @@ type result struct {
 	figures map[string]float64
 }
 
+func (w way) prepare(b *testing.B, env []string, command ...string) *rocmtest.Run {
+	w.job.Env = slices.Concat([]string{"VGPU_TRUTH="}, env, w.job.Env)
+	return w.job.Prepare(b, slices.Concat(w.prefix, command)...)
+}
+
+// start starts a program that measures in turns. turn has it measure once.
+func (w way) start(b *testing.B, env []string, command ...string) (turn func() float64, stop func()) {
+	r := w.prepare(b, env, command...)
+	r.Cmd.Stdin, r.Cmd.Stdout = nil, nil
+	in, inErr := r.Cmd.StdinPipe()
+	out, outErr := r.Cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, r.Cmd.Start()); err != nil {
+		b.Fatal(err)
+	}
+	lines := bufio.NewScanner(out)
+	stop = func() {
+		in.Close()
+		for lines.Scan() {
+		}
+		if r.Wait(); r.Status != 0 {
+			b.Fatalf("%s %v: status %d\n%s", w.name, command, r.Status, r.Stderr)
+		}
+		os.RemoveAll(r.Dir)
+	}
+	return func() (ns float64) {
+		_, _ = in.Write([]byte{0}) // if it has died, stop says how
+		for lines.Scan() {
+			if _, err := fmt.Sscanf(lines.Text(), "ns %f", &ns); err == nil {
+				return ns
+			}
+		}
+		stop()
+		b.Fatalf("%s %v ended early", w.name, command)
+		return 0
+	}, stop
+}
+
 func (w way) run(b *testing.B, env []string, command ...string) result {
 	b.Helper()
-	w.job.Env = slices.Concat([]string{"VGPU_TRUTH="}, env, w.job.Env)
-	r := result{w.job.Prepare(b, slices.Concat(w.prefix, command)...), map[string]float64{}}
+	r := result{w.prepare(b, env, command...), map[string]float64{}}
 	start := clock.Now()
 	if err := r.Cmd.Start(); err != nil {
 		b.Fatal(err)

@@ -28,15 +28,26 @@ template <typename F> static double cpu_ns(F work)
 	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
-// The median over batches, after one to warm up. A batch returns its CPU time.
+// The median over COUNT batches, after one to warm up. A batch returns its CPU time.
 template <typename F> static double each_ns(int per_batch, F batch)
 {
 	std::vector<double> times;
 	batch();
-	for (long done = 0; done < count; done += per_batch)
+	for (long i = 0; i < count; i++)
 		times.push_back(batch() / per_batch);
 	std::sort(times.begin(), times.end());
 	return times[times.size() / 2];
+}
+
+// Measures once for each byte on stdin, so that processes can take turns.
+template <typename F> static void in_turns(F measure)
+{
+	while (getchar() != EOF) {
+		double ns = measure();
+		usleep(5000); // for a tracer to catch up, not at the next one's expense
+		printf("ns %f\n", ns);
+		fflush(stdout);
+	}
 }
 
 template <typename F> static double cheap_ns(F call)
@@ -60,12 +71,13 @@ static void floor_cost()
 	};
 	static slot ring[1 << 14];
 	static uint64_t head;
-	printf("ns %f\n", cheap_ns([] {
+	auto record = [] {
 		uint64_t start = __builtin_ia32_rdtsc(), at = head;
 		ring[at % (1 << 14)] = {{1, start, __builtin_ia32_rdtsc(), at}};
 		__atomic_store_n(&head, at + 1, __ATOMIC_RELEASE);
 		asm volatile("" : : "r"(ring) : "memory");
-	}));
+	};
+	in_turns([&] { return cheap_ns(record); });
 }
 
 static double call_ns()
@@ -75,22 +87,24 @@ static double call_ns()
 	return cheap_ns([&] { (void)hipGetDevice(&device); });
 }
 
-static void call() { printf("ns %f\n", call_ns()); }
+static void call() { in_turns(call_ns); }
 
 static void call2()
 {
-	double other;
 	OK(hipInit(0));
-	std::thread second([&] { other = call_ns(); });
-	double own = call_ns();
-	second.join();
-	printf("ns %f\n", (own + other) / 2);
+	in_turns([] {
+		double other;
+		std::thread second([&] { other = call_ns(); });
+		double own = call_ns();
+		second.join();
+		return (own + other) / 2;
+	});
 }
 
 static void marker()
 {
 	OK(hipInit(0));
-	printf("ns %f\n", cheap_ns([] { roctxRangePushA("forward"), roctxRangePop(); }));
+	in_turns([] { return cheap_ns([] { roctxRangePushA("forward"), roctxRangePop(); }); });
 }
 
 static hipStream_t new_stream()
@@ -107,7 +121,7 @@ template <typename F> static void gpu_work(int per_batch, hipStream_t s, F submi
 {
 	uint32_t *done, batches = 0;
 	OK(hipHostMalloc(&done, sizeof *done));
-	printf("ns %f\n", each_ns(per_batch, [&] {
+	auto batch = [&] {
 		spin<<<1, 64, 0, s>>>(3000000, nullptr);
 		double ns = cpu_ns(submit);
 		OK(hipStreamWriteValue32(s, done, ++batches, 0));
@@ -115,7 +129,8 @@ template <typename F> static void gpu_work(int per_batch, hipStream_t s, F submi
 			usleep(1000);
 		while (__atomic_load_n(done, __ATOMIC_ACQUIRE) != batches);
 		return ns + cpu_ns([&] { OK(hipStreamSynchronize(s)); });
-	}));
+	};
+	in_turns([&] { return each_ns(per_batch, batch); });
 }
 
 static void launch()
