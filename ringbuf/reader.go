@@ -50,6 +50,7 @@ type Reader struct {
 	dropped     uint64
 	chunksGiven uint32
 	cellsGiven  uint32
+	touched     byte           // keeps the compiler from dropping take's loads
 	cellsDone   map[uint32]int // by chunk
 }
 
@@ -243,6 +244,11 @@ func (r *Reader) take(ring *Ring, c Consumer) {
 	case header.Kind <= wire.KindLink || header.Slots == 0 || end >= chunkStart(chunk+1):
 		r.skipDamage(ring, c)
 	default:
+		// Another core wrote these lines, so each is touched well before it is needed.
+		const ahead = 12 * wire.SlotBytes
+		for at := ring.tail + ahead; at < min(end+ahead, chunkStart(chunk+1)); at += wire.SlotBytes {
+			r.touched += r.memory[at]
+		}
 		c.Record(ring, r.memory[ring.tail:end])
 		ring.tail = end
 	}

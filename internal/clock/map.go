@@ -77,8 +77,10 @@ func (m *Map) Covers(ticks uint64) bool {
 
 // Time converts ticks. The Map must be Usable.
 func (m *Map) Time(ticks uint64) record.Time {
-	if last := &m.knots[len(m.knots)-1]; ticks >= last.ticks {
-		return last.at(ticks)
+	for i := len(m.knots) - 1; i >= max(len(m.knots)-4, 0); i-- { // where nearly all fall
+		if k := &m.knots[i]; ticks >= k.ticks {
+			return k.at(ticks)
+		}
 	}
 	i := sort.Search(len(m.knots), func(i int) bool { return m.knots[i].ticks > ticks })
 	return m.knots[max(i-1, 0)].at(ticks)

@@ -33,7 +33,7 @@ import (
 
 const (
 	// A turn follows the last after busyNap, doubling to idleNap while nothing happens.
-	busyNap = 2 * time.Millisecond
+	busyNap = 4 * time.Millisecond
 	idleNap = 32 * time.Millisecond
 	// checkpointEvery bounds what a killed recorder loses.
 	checkpointEvery = 750 * time.Millisecond

@@ -61,10 +61,6 @@ const (
 // Zero means that no call is known.
 const CauseShift = 24
 
-// EnterSlots is the length of a record of KindEnter. It holds the arguments of
-// every function that causes GPU work.
-const EnterSlots = 3
-
 // After a call, the agent marks each pointer argument whose target it copied.
 // The word of a string then holds its length instead of its address.
 const (

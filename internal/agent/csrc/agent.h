@@ -178,7 +178,10 @@ INLINE void *gt_reserve(size_t slots, bool essential)
 		return gt_refill(bytes, essential);
 	/* The recorder's core read these lines last; ask for them before they are needed. */
 	__builtin_prefetch(at + 8 * GT_SLOT_BYTES, 1);
-	__builtin_prefetch(at + 9 * GT_SLOT_BYTES, 1);
+	if (slots > 1)
+		__builtin_prefetch(at + 9 * GT_SLOT_BYTES, 1);
+	if (slots > 2)
+		__builtin_prefetch(at + 10 * GT_SLOT_BYTES, 1);
 	return at;
 }
 
@@ -201,13 +204,15 @@ INLINE union gt_frame *gt_enter(void)
 	return frame;
 }
 
-/* Makes a filled frame visible as open. */
-INLINE void gt_open(union gt_frame *frame, uint32_t id)
+/* Makes a frame visible as open, once it holds that many bytes of arguments. */
+INLINE void gt_open(union gt_frame *frame, uint32_t id, size_t passed)
 {
+	uint64_t slots = gt_slots(sizeof(struct gt_call) + passed);
+
 	gt_thread.frame = frame + 1;
 	frame->call.cause = 0;
 	frame->call.start = gt_start();
-	store_release((uint64_t *)frame, GT_KIND_ENTER | (uint64_t)gt_flags() << 8 | (uint64_t)id << 32);
+	store_release((uint64_t *)frame, GT_KIND_ENTER | (uint64_t)gt_flags() << 8 | slots << 16 | (uint64_t)id << 32);
 }
 
 INLINE void gt_leave(union gt_frame *frame)

@@ -1,7 +1,7 @@
 /* Records other than calls, and the link from a call to its GPU work. */
 #include "agent.h"
 
-enum { CAUSES_PER_CLAIM = 256, ENTER_BYTES = GT_ENTER_SLOTS * GT_SLOT_BYTES };
+enum { CAUSES_PER_CLAIM = 256 };
 
 void gt_emit(const void *record, size_t size, const char *text, size_t length)
 {
@@ -50,14 +50,19 @@ static uint32_t api_of(const union gt_frame *frame)
 /* Tells the recorder of an open call, so that it need not wait for the call to return. */
 INLINE bool announce(const union gt_frame *frame)
 {
-	struct gt_call *call = gt_reserve(GT_ENTER_SLOTS, false);
+	enum { USUAL = 2, MOST = GT_FRAME_BYTES / GT_SLOT_BYTES }; /* fixed sizes, which need no call to copy */
+	size_t slots = likely(frame->call.header.slots <= USUAL) ? USUAL : MOST;
+	struct gt_call *call = gt_reserve(slots, false);
 
 	if (!call)
 		return false;
-	memcpy(call, frame, ENTER_BYTES);
-	call->header.slots = GT_ENTER_SLOTS;
-	call->header.time = call->start;
-	gt_commit(call, GT_ENTER_SLOTS);
+	if (slots == USUAL)
+		memcpy(call, frame, USUAL * GT_SLOT_BYTES);
+	else
+		memcpy(call, frame, MOST * GT_SLOT_BYTES);
+	call->header.slots = slots;
+	call->header.time = frame->call.start;
+	gt_commit(call, slots);
 	return true;
 }
 

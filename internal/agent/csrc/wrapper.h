@@ -70,7 +70,7 @@ INLINE uint8_t *gt_capture_text(void *word, uint8_t *to, uint64_t text, uint64_t
 		if (unlikely(!frame))                                                              \
 			return real arguments;                                                     \
 		uint8_t *args = frame->bytes + sizeof(struct gt_call);                             \
-		stores gt_open(frame, API << GT_API_SHIFT | number);                               \
+		stores gt_open(frame, API << GT_API_SHIFT | number, passed);                       \
 		gt_word result = real arguments;                                                   \
 		uint64_t end = gt_now();                                                           \
 		after if ((traits) & SYNC) gt_collect();                                           \

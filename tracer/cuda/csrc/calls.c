@@ -87,7 +87,7 @@ INLINE void enter(uint32_t number, const struct gt_cuda_function *f, const void 
 		copy_words(more + 1, call_params(data), f->passed);
 	else
 		memset(more + 1, 0, f->passed);
-	gt_open(frame, GT_API_CUDA << GT_API_SHIFT | number);
+	gt_open(frame, GT_API_CUDA << GT_API_SHIFT | number, sizeof *more + f->passed);
 }
 
 INLINE void leave(uint32_t number, const struct gt_cuda_function *f, const void *data)
