@@ -103,7 +103,11 @@ func (p *Process) timesOf(q *queue, at int, force bool) (t times, ready bool) {
 	}
 	if t.start < earliest {
 		t.blame(faultEarly)
-		t.shiftTo(earliest)
+		if earliest-t.start > skew && t.end > earliest {
+			t.start = earliest // no clock is that far out, so the end is as good as any
+		} else {
+			t.shiftTo(earliest)
+		}
 	}
 	if overlap := q.lastEnd - t.start; op.ordered && at == q.first && overlap > 0 && overlap <= skew {
 		t.blame(faultOverlap)

@@ -242,7 +242,9 @@ func TestHotFunctionIsTheTopSample(t *testing.T) {
 	job := hostJob(t, "+stacks")
 	goProgram := func(flags ...string) string {
 		path := filepath.Join(t.TempDir(), "gohot")
-		if out, err := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./testdata/host/gohot"})...).CombinedOutput(); err != nil {
+		build := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./testdata/host/gohot"})...)
+		build.Env = append(os.Environ(), "CGO_ENABLED=1") // for the external linker
+		if out, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}
 		return path

@@ -54,6 +54,9 @@ func TestTheTerminalIsTheProgramsAndEachSignalComesOnce(t *testing.T) {
 	t.Parallel()
 	program := rocmtest.Compile(t, "cc", "testdata/signalled.c", "signalled")
 	run := rocmtest.Job{NoGPU: true}.Prepare(t, "sh", "-c", `test -t 0 -a -t 1 -a -t 2 && stty -echo </dev/tty && exec "$0"`, program)
+	// As under nohup, which the program overrides.
+	run.Cmd.Path, run.Cmd.Args = "/bin/sh", append([]string{"sh", "-c", `trap "" HUP; exec "$@"`, "sh"}, run.Cmd.Args...)
+	run.Cmd.Cancel = func() error { return syscall.Kill(-run.Cmd.Process.Pid, syscall.SIGKILL) }
 	run.Cmd.Stdin, run.Cmd.Stdout, run.Cmd.Stderr = nil, nil, nil
 	terminal, err := pty.Start(run.Cmd)
 	if err != nil {

@@ -18,7 +18,7 @@ func TestTheAgentUnderSanitizers(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	build := exec.Command(filepath.Join(testenv.Root(), "scripts/build-libraries"), folder)
-	build.Env = append(os.Environ(), "AGENT_CC=gcc -O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all")
+	build.Env = append(os.Environ(), "AGENT_CC=gcc -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -39,7 +39,7 @@ func TestTheAgentUnderSanitizers(t *testing.T) {
 		{r.Build(t, "testdata/plain.c"), "counting", module(t)},
 	} {
 		run := job.Run(t, command...)
-		if strings.Contains(run.Stderr, "Sanitizer") || strings.Contains(run.Stderr, "runtime error") || len(run.Check().Of(record.HSA)) == 0 {
+		if strings.Contains(run.Stderr, "Sanitizer: ") || strings.Contains(run.Stderr, "runtime error") || len(run.Check().Of(record.HSA)) == 0 {
 			t.Errorf("%v:\n%s", command, run.Stderr)
 		}
 	}

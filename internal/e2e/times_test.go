@@ -26,7 +26,7 @@ func checkShown(t *testing.T, run *rocmtest.Run, kernels int64) {
 
 func TestOverlapsAndTiesAreRepairedAndRawTimesKept(t *testing.T) {
 	t.Parallel()
-	run := rocmtest.Job{Env: []string{"VGPU_FAULT=overlap"}}.Run(t, work(t, rocmtest.Newest, "launches", 200, 200000, 0)...)
+	run := rocmtest.Job{Env: []string{"VGPU_FAULT=overlap"}}.Run(t, work(t, rocmtest.Newest, "launches", 200, 2000000, 0)...)
 	checkShown(t, run, 200)
 	trace := run.Trace()
 	kernels, overlaps := trace.Of(record.Kernel), 0

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/signal"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -76,6 +77,7 @@ func Start(path string, args, env []string) (*Program, error) {
 		PID: process.Pid, process: process,
 		Exited: make(chan record.Exit, 1), Alone: make(chan struct{}),
 	}
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT) // if it inherited these as ignored, it may still handle them
 	go p.forward(signals, w)
 	go p.reap()
 	return p, nil

@@ -25,8 +25,8 @@ func forwarded() []syscall.Signal {
 
 // listen sends the forwarded signals to a channel, and keeps a closed stderr
 // from ending gotrace. A handler becomes the default action in the program, so
-// a signal that we were started ignoring, as under nohup, is left as it is.
-// Go can tell that only of SIGHUP and SIGINT.
+// a signal that we were started ignoring, as under nohup, is left as it is for
+// now. Go can tell that only of SIGHUP and SIGINT.
 func listen() chan os.Signal {
 	signals := make(chan os.Signal, 16)
 	for _, sig := range forwarded() {

@@ -153,7 +153,7 @@ func TestNamesStayText(t *testing.T) {
 
 // TestPageInChromium adds a script that measures the page as it was laid out.
 func TestPageInChromium(t *testing.T) {
-	chromium, dir := testenv.Program(t, "chromium"), t.TempDir()
+	dir := t.TempDir()
 	var page bytes.Buffer
 	if err := report.DiffHTML(&page, comparison(t, hostile)); err != nil {
 		t.Fatal(err)
@@ -176,8 +176,8 @@ func TestPageInChromium(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	dom, err := exec.CommandContext(ctx, chromium, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
-		"--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir="+filepath.Join(dir, "profile"), "--dump-dom", "file://"+path).Output()
+	chromium := testenv.Chromium(t, "--dump-dom", "file://"+path)
+	dom, err := exec.CommandContext(ctx, chromium[0], chromium[1:]...).Output()
 	// Three totals and two kernels, of four runs a side.
 	if want := "<title>regression 20 20 true true true true</title>"; err != nil || !bytes.Contains(dom, []byte(want)) {
 		t.Errorf("%v: %s", err, regexp.MustCompile(`<title>.*`).Find(dom))

@@ -70,3 +70,17 @@ func Outside(t testing.TB, name string) string {
 	}
 	return path
 }
+
+// Chromium returns the command line of a headless Chromium with a new profile,
+// which can reach nothing but loopback.
+func Chromium(t testing.TB, args ...string) []string {
+	t.Helper()
+	command := []string{
+		Program(t, "chromium"), "--headless", "--disable-gpu", "--disable-background-networking", "--no-proxy-server",
+		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + t.TempDir(),
+	}
+	if os.Geteuid() == 0 {
+		command = append(command, "--no-sandbox") // or it refuses to start
+	}
+	return append(command, args...)
+}

@@ -39,8 +39,8 @@ func startBrowser(t *testing.T) *browser {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(testenv.Program(t, "chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe",
-		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+t.TempDir())
+	chromium := testenv.Chromium(t, "--remote-debugging-pipe")
+	cmd := exec.Command(chromium[0], chromium[1:]...)
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{theirIn, theirOut}, &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -126,7 +126,12 @@ func TestPerfettoUIShowsTheTrace(t *testing.T) {
 			b.call("", "Target.createTarget", map[string]any{"url": s.PageURL()})
 			b.await(s.PageURL(), `document.readyState == 'complete' && (document.querySelector('button').click(), 'clicked')`)
 		}
-		if got, want := b.await(ui.URL, shown), fmt.Sprintf("11 kernels from %d to %d", view.Start, view.End); got != want {
+		got, want := b.await(ui.URL, shown), fmt.Sprintf("11 kernels from %d to %d", view.Start, view.End)
+		for tries := 0; got != want && tries < 50; tries++ { // the UI zooms some time after it has drawn
+			time.Sleep(200 * time.Millisecond)
+			got = b.await(ui.URL, shown)
+		}
+		if got != want {
 			t.Errorf("by %s, the UI shows %s, not %s", way, got, want)
 		}
 	}

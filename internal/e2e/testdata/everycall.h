@@ -1,6 +1,7 @@
 /*
  * Runs the calls that functions_test.go generates. A call that crashes or blocks on its made-up
- * arguments ends its process, and the next one goes on in a new process.
+ * arguments ends its process, and a new process goes on from there. A call is given up only if it
+ * was its process's first, since an earlier one may have done the damage.
  */
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -23,14 +24,14 @@ static int run(void (*start)(void), void (*const calls[])(void), size_t count)
 		pid_t worker = fork();
 		if (worker) {
 			waitpid(worker, NULL, 0);
-			EXPECT(*next > first);
+			*next += *next == first;
 			continue;
 		}
-		for (start(); *next < count;) {
+		for (start(); *next < count; ++*next) {
 			EXPECT(mmap((void *)BUFFERS, MOST_PARAMETERS * BUFFER_BYTES, PROT_READ | PROT_WRITE,
 				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
 			setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {2, 0}}, NULL);
-			calls[(*next)++]();
+			calls[*next]();
 		}
 		_exit(0);
 	}
