@@ -18,11 +18,11 @@ func TestTheAgentUnderSanitizers(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	build := exec.Command(filepath.Join(testenv.Root(), "scripts/build-libraries"), folder)
-	build.Env = append(os.Environ(), "AGENT_CC=gcc -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
+	build.Env = append(os.Environ(), "AGENT_CC=clang -O0 -gline-tables-only -shared-libasan -fsanitize=address,undefined -fno-sanitize-recover=all")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	runtime, err := exec.Command("gcc", "-print-file-name=libasan.so").Output()
+	runtime, err := exec.Command("clang", "-print-file-name=libclang_rt.asan-x86_64.so").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,7 +34,7 @@ import (
 const (
 	// A turn follows the last after busyNap, doubling to idleNap while nothing happens.
 	busyNap = 4 * time.Millisecond
-	idleNap = 32 * time.Millisecond
+	idleNap = 64 * time.Millisecond
 	// checkpointEvery bounds what a killed recorder loses.
 	checkpointEvery = 750 * time.Millisecond
 	// grace is how long children may outlive the program and still be recorded.
