@@ -54,9 +54,9 @@ type tally struct{ calls, markers, operations, stalledNS int64 }
 // What the agent adds to a thread, in multiples of two clock reads, as
 // docs/performance.md measures it.
 const (
-	callCost      = 1.2
-	markerCost    = 0.8
-	operationCost = 8
+	callCost      = 0.8
+	markerCost    = 0.7
+	operationCost = 10 // between a graph's node and a launch
 )
 
 func (p *Process) addTotals(run *record.Run) {
