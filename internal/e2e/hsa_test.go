@@ -114,8 +114,11 @@ func TestWithheldGraphKernelsAreCounted(t *testing.T) {
 func TestARuntimeThatLoadsNoToolsIsNamed(t *testing.T) {
 	t.Parallel()
 	job := rocmtest.Job{Env: []string{"LD_PRELOAD=" + library(t, "notools")}}
-	wantInStderr(t, job.Run(t, work(t, rocmtest.Oldest, "launches", 30, 1000, 0)...),
-		"INCOMPLETE: 0 of 30 launches have a kernel", "the HSA runtime never loaded gotrace's hooks")
+	run := job.Run(t, work(t, rocmtest.Oldest, "launches", 30, 1000, 0)...)
+	wantInStderr(t, run, "INCOMPLETE: 0 of 30 launches have a kernel", "the HSA runtime never loaded gotrace's hooks")
+	if strings.Contains(run.Stderr, "gave no work") {
+		t.Errorf("the program is said to have given no work:\n%s", run.Stderr)
+	}
 }
 
 func TestTheProgramMayOverwriteTheToolVariable(t *testing.T) {

@@ -333,7 +333,7 @@ func (r *recorder) explainEmptiness(path string) {
 	run := r.describer(0)(everyRank)
 	_, noDriver := os.Stat("/dev/kfd")
 	switch why := launch.WhyNotPreloaded(path); {
-	case len(run.Devices) > 0 || r.explainNoCUDA(run):
+	case len(run.Devices) > 0 || r.explainNoCUDA(run) || run.Launches > 0:
 	case why != "":
 		r.session.Note("gotrace cannot see the GPU calls of %s, because %s; programs that it starts are traced", r.options.Command[0], why)
 	case r.admitted == 0:
