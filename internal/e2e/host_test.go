@@ -99,7 +99,7 @@ func TestSchedulerStates(t *testing.T) {
 					t.Fatalf("%+v is not the program's", *e.Track.Process)
 				}
 			}
-			if timers < 40 {
+			if timers < 38 { // as in checkStates: a sleep may be called off, or the kernel not report its end
 				t.Errorf("an interrupt woke the sleeper only %d times of 40", timers)
 			}
 			if name == "plain" {
