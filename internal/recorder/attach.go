@@ -41,7 +41,7 @@ func Attach(ctx context.Context, pid int, o Options) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot attach to process %d: %w", pid, err)
 	}
-	unixOffset := time.Now().UnixNano() - int64(clock.Now())
+	unixOffset := clock.UnixOffset()
 	describe := func(func(int) bool) *record.Run {
 		run := &record.Run{
 			Recorder: "gotrace", RecorderVersion: version.Version, Command: command, Host: host, Env: env.allowed(),
