@@ -7,16 +7,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"gotrace/internal/symbols"
 	"gotrace/record"
 	"gotrace/record/wire"
 	"gotrace/tracer/hip"
 )
-
-var versionInName = regexp.MustCompile(`\.so\.(\d+(?:\.\d+)*)`)
 
 func (p *Process) onLibrary(r incoming, text *wire.Text) {
 	if r.ID >= wire.APICount {
@@ -31,10 +29,7 @@ func (p *Process) onLibrary(r incoming, text *wire.Text) {
 	if real, err := filepath.EvalSymlinks(path); err == nil {
 		path = real
 	}
-	library := record.Library{Name: apiNames[r.ID], Path: path}
-	if match := versionInName.FindStringSubmatch(path); match != nil {
-		library.Version = match[1]
-	}
+	library := record.Library{Name: apiNames[r.ID], Path: path, Version: symbols.VersionIn(path)}
 	if r.ID == wire.APIHIP {
 		if known, ok := p.libraries[path]; ok {
 			library = known
@@ -58,18 +53,16 @@ func (s *Session) inspectHIP(library *record.Library) bool {
 		return true
 	}
 	defer file.Close()
-	symbols, _ := file.DynamicSymbols()
-	if !slices.ContainsFunc(symbols, func(s elf.Symbol) bool {
+	exports, _ := file.DynamicSymbols()
+	if !slices.ContainsFunc(exports, func(s elf.Symbol) bool {
 		return s.Name == "hipRuntimeGetVersion" && s.Section != elf.SHN_UNDEF
 	}) {
 		return false
 	}
 	if names, _ := file.DynString(elf.DT_SONAME); library.Version == "" && len(names) > 0 {
-		if match := versionInName.FindStringSubmatch(names[0]); match != nil {
-			library.Version = match[1]
-		}
+		library.Version = symbols.VersionIn(names[0])
 	}
-	if missing := hip.Untraced(symbols); len(missing) > 0 {
+	if missing := hip.Untraced(exports); len(missing) > 0 {
 		const shown = 8
 		s.Note("this HIP has %d functions that gotrace does not know; they pass through untraced: %s",
 			len(missing), strings.Join(missing[:min(shown, len(missing))], ", "))
