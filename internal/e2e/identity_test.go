@@ -163,7 +163,7 @@ func TestRuntimeEvents(t *testing.T) {
 			t.Errorf("the kernel's resources are %v", k.Args)
 		}
 		want := []string{"Queue created", "Code object loaded"}
-		if r == rocmtest.Newest { // older ones have no way to tell a tool
+		if r.Release != "5.2.3" && r.Release != "6.0.2" { // their ROCr has no way to tell a tool
 			want = append(want, "Scratch requested", "Scratch allocated")
 		}
 		for _, name := range want {
